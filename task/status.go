@@ -1,0 +1,163 @@
+package task
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// State is where a task, attempt, stage or job stands.
+type State string
+
+// The states. Success and Fail are final: they never change.
+const (
+	Pending State = "PENDING"
+	Running State = "RUNNING"
+	Success State = "SUCCESS"
+	Fail    State = "FAIL"
+)
+
+// Final reports whether s can no longer change.
+func (s State) Final() bool { return s == Success || s == Fail }
+
+// Reason says why a task failed or waits. Clients must tolerate reasons that they do not know.
+type Reason string
+
+// A task's own failures, which spend its retries.
+const (
+	ReasonExitCode    Reason = "exit_code"
+	ReasonSignal      Reason = "signal"
+	ReasonTimeout     Reason = "timeout"
+	ReasonOutOfMemory Reason = "out_of_memory"
+	ReasonStartFailed Reason = "start_failed"
+)
+
+// Failures that are not the task's own, after which it may be rerun.
+const (
+	ReasonPreempted   Reason = "preempted"
+	ReasonLockRevoked Reason = "lock_revoked"
+	ReasonDeadhand    Reason = "deadhand"
+	ReasonLost        Reason = "lost"
+	ReasonNodeFault   Reason = "node_fault"
+)
+
+// Failures that are never retried.
+const (
+	ReasonTerminated       Reason = "terminated"
+	ReasonDependencyFailed Reason = "dependency_failed"
+	// ReasonUnhealthy ends an instance of a service that fails its health check.
+	ReasonUnhealthy Reason = "unhealthy"
+)
+
+// Refusals: a task fails or waits with these.
+const (
+	// ReasonInsufficientResources means that there is no room now.
+	ReasonInsufficientResources Reason = "insufficient_resources"
+	// ReasonUnsatisfiable means that no node would do, even when empty.
+	ReasonUnsatisfiable Reason = "unsatisfiable"
+)
+
+// Other reasons to wait.
+const (
+	ReasonStarting        Reason = "starting"
+	ReasonGrowing         Reason = "growing"
+	ReasonLock            Reason = "lock"
+	ReasonDependency      Reason = "dependency"
+	ReasonBackoff         Reason = "backoff"
+	ReasonTierUnreachable Reason = "tier_unreachable"
+)
+
+// Run is what is known of one run of a command. What is unknown is left empty.
+type Run struct {
+	State   State  `json:"state"`
+	Reason  Reason `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+	// ExitCode is nil unless the process is known to have exited by itself.
+	ExitCode *int `json:"exit_code,omitempty"`
+	// Signal is the number of the signal that ended the process.
+	Signal int `json:"signal,omitempty"`
+	// Result is the JSON that the task wrote to TASK_RESULT.
+	Result json.RawMessage `json:"result,omitempty"`
+	// Path runs from the tier that was asked down to the leaf, whose name is Node.
+	Path        string `json:"path,omitempty"`
+	Node        string `json:"node,omitempty"`
+	PID         int    `json:"pid,omitempty"`
+	DeadhandURL string `json:"deadhand_url,omitempty"`
+	// Addresses has host:port for each of the task's named ports.
+	Addresses map[string]string `json:"addresses,omitempty"`
+	// Healthy is whether an instance of a service passes its health check.
+	Healthy bool `json:"healthy,omitempty"`
+	// Unreachable means that the node has gone silent. The task may well be running still.
+	Unreachable bool      `json:"unreachable,omitempty"`
+	StartedAt   time.Time `json:"started_at,omitzero"`
+	FinishedAt  time.Time `json:"finished_at,omitzero"`
+	// CPUTimeMS and PeakRSSBytes are what a finished run used.
+	CPUTimeMS    int64 `json:"cpu_time_ms,omitempty"`
+	PeakRSSBytes int64 `json:"peak_rss_bytes,omitempty"`
+}
+
+// Status is a task as a daemon reports it. Its Run is that of the attempt that counts.
+type Status struct {
+	ID string `json:"id"`
+	Run
+	// Version rises with every change.
+	Version uint64 `json:"version"`
+	// Owner is the submitting user or, for a coordinator's attempt at a tier, the coordinator.
+	Owner string `json:"owner,omitempty"`
+	// Task is, for a coordinator's attempt at a tier, the id that the coordinator knows.
+	Task    string `json:"task,omitempty"`
+	Job     string `json:"job,omitempty"`
+	Stage   string `json:"stage,omitempty"`
+	Service string `json:"service,omitempty"`
+	// Route and Priority are those in force, which the spec may have left to defaults.
+	Route       string    `json:"route,omitempty"`
+	Priority    int       `json:"priority,omitempty"`
+	Tier        string    `json:"tier,omitempty"`
+	SubmittedAt time.Time `json:"submitted_at,omitzero"`
+	Spec        *Spec     `json:"spec,omitempty"`
+	Refusals    []Refusal `json:"refusals,omitempty"`
+	// Attempts lists those that a leaf tried to start.
+	Attempts []Attempt `json:"attempts,omitempty"`
+}
+
+// Attempt is one try at running a task.
+type Attempt struct {
+	// Number counts from 1.
+	Number int `json:"number"`
+	// ID is the attempt's id at the tier masters.
+	ID   string `json:"id,omitempty"`
+	Tier string `json:"tier,omitempty"`
+	Run
+}
+
+// Refusal says who would not take a task, and why.
+type Refusal struct {
+	Path    string `json:"path"`
+	Reason  Reason `json:"reason"`
+	Message string `json:"message,omitempty"`
+}
+
+// Filter selects a page of tasks, oldest first. Empty fields match everything.
+type Filter struct {
+	State  State
+	Owner  string
+	Job    string
+	Limit  int
+	Cursor string
+}
+
+// Page is the reply of GET /v1/tasks. Next is the cursor of the next page, if there may be one.
+type Page struct {
+	Tasks []Status `json:"tasks"`
+	Next  string   `json:"next,omitempty"`
+}
+
+// Waiting is tasks of one route, priority and shape that wait for one reason.
+type Waiting struct {
+	Route     string    `json:"route"`
+	Priority  int       `json:"priority"`
+	Resources Resources `json:"resources"`
+	Count     int       `json:"count"`
+	Reason    Reason    `json:"reason"`
+	Message   string    `json:"message,omitempty"`
+	Since     time.Time `json:"since,omitzero"`
+}

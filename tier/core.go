@@ -1,0 +1,103 @@
+// Package tier owns what passes between a parent and a child in the tree (orders, reports and
+// summaries) and the contract that every core keeps with the loop that drives it. It does no I/O.
+package tier
+
+import (
+	"time"
+
+	"github.com/tasktier/tasktier/task"
+)
+
+// Core is a single-threaded state machine that reads no clock, socket, file or random source.
+//
+// A turn is: Begin, any number of calls to the core's other methods, then Step. The caller must
+// commit the turn's records, all or none, before it carries out an effect or shows anyone what a
+// call returned. If the commit fails it may yet have been applied: throw the core away, and build
+// a new one from the stored records.
+type Core interface {
+	// Begin tells the time, which must not run backwards.
+	Begin(now time.Time)
+	// Connected says that messages now flow to and from a peer. An error refuses the peer.
+	Connected(Peer) error
+	// Disconnected says that messages to a peer would be dropped. It is only a hint.
+	Disconnected(id string)
+	// Receive takes a message, which may be late or a copy.
+	Receive(from string, m *Message)
+	// Step makes every decision that is due, and ends the turn.
+	Step() Turn
+}
+
+// Turn is what a core wants done.
+type Turn struct {
+	Records []Record
+	Effects []Effect
+	// Wake is when the core wants its next turn, if nothing happens before. Zero is never.
+	Wake time.Time
+}
+
+// Record is one stored decision. A nil Value deletes the key.
+type Record struct {
+	Key   string
+	Value []byte
+}
+
+// Effect is something for the loop to carry out once the turn is committed.
+type Effect interface{ Effect() }
+
+// Send is a message for a peer. It may be dropped: the core sends again what is not acknowledged.
+type Send struct {
+	To      string
+	Message *Message
+}
+
+// Stalled says that a peer has not acknowledged a message, and may have a new leader.
+type Stalled struct{ Peer string }
+
+// Notify is a status to POST. The caller tells the core how that went, under the same Key.
+type Notify struct {
+	Key    string
+	Target task.Notify
+	Status task.Status
+}
+
+// Changed names tasks and jobs whose state has changed, for callers that wait on them.
+type Changed struct{ Tasks, Jobs []string }
+
+// Warning is something for the operator's log.
+type Warning struct{ Message string }
+
+// Halt says that this daemon's store is older than a peer knows it to be. The daemon must stop.
+type Halt struct{ Reason string }
+
+// Effect marks Send as an effect.
+func (Send) Effect() {}
+
+// Effect marks Stalled as an effect.
+func (Stalled) Effect() {}
+
+// Effect marks Notify as an effect.
+func (Notify) Effect() {}
+
+// Effect marks Changed as an effect.
+func (Changed) Effect() {}
+
+// Effect marks Warning as an effect.
+func (Warning) Effect() {}
+
+// Effect marks Halt as an effect.
+func (Halt) Effect() {}
+
+// Caller is the user behind a request or a link.
+type Caller struct {
+	Name string `json:"name"`
+	// Admin may end anyone's tasks.
+	Admin bool `json:"admin,omitempty"`
+	// MaxPriority, if set, is the highest priority that the user may give a task.
+	MaxPriority *int `json:"max_priority,omitempty"`
+}
+
+// History bounds the finished tasks that a core keeps.
+type History struct {
+	Keep time.Duration
+	Max  int
+}
