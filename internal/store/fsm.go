@@ -1,0 +1,43 @@
+package store
+
+import (
+	"errors"
+	"io"
+
+	"github.com/hashicorp/raft"
+)
+
+// fsm is Raft's state machine. The committed log is the state, so it only notes how far that reaches.
+// Raft calls it from one goroutine.
+type fsm struct {
+	disk    *disk
+	applied uint64
+}
+
+// Apply reports whether the entry counts: see disk.replay.
+func (f *fsm) Apply(entry *raft.Log) any {
+	f.applied = entry.Index
+	f.disk.grew()
+	term, _, err := decodeEntry(entry.Data)
+	return err == nil && term == entry.Term
+}
+
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return fsmSnapshot(*f), nil }
+
+// Restore has nothing to read: Raft has put the snapshot where scan finds it, and checked it.
+func (f *fsm) Restore(io.ReadCloser) error { return f.disk.refresh() }
+
+type fsmSnapshot fsm
+
+// Persist runs beside Apply. It gives way to a later snapshot that the leader installs meanwhile.
+func (s fsmSnapshot) Persist(sink raft.SnapshotSink) error {
+	if err := s.disk.image(sink, s.applied); err != nil {
+		return err
+	}
+	if base, err := s.disk.newest(); err != nil || base.Index > s.applied {
+		return errors.Join(errors.New("a later snapshot has arrived"), err)
+	}
+	return nil
+}
+
+func (fsmSnapshot) Release() {}

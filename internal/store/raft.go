@@ -1,0 +1,336 @@
+package store
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"path/filepath"
+	"slices"
+	"sort"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/tasktier/tasktier/internal/store/wal"
+)
+
+const (
+	// patience is how long a follower waits for its leader, and a leader for its quorum. It leaves
+	// room for a split vote within three seconds.
+	patience = 800 * time.Millisecond
+	// trailingBytes of the log, and at least trailingEntries, outlast a snapshot, so that a follower
+	// which is a little behind needs no snapshot.
+	trailingBytes   = 4 << 20
+	trailingEntries = 4
+)
+
+// RaftConfig is what a replica needs.
+type RaftConfig struct {
+	Dir *Dir
+	// Name is the daemon's name, which its replicas share.
+	Name string
+	// URL is where the other replicas reach Handler.
+	URL string
+	// Replicas is the setting of that name. If it lists no other URL, an empty replica founds a group
+	// of its own.
+	Replicas []string
+	// Token and TLS are asked at each dial, so that both may rotate. TLS may be nil, or return nil.
+	Token func() string
+	TLS   func() *tls.Config
+	// Dial and Log may be nil.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	Log  *slog.Logger
+}
+
+// Raft is one replica of a coordinator's or branch's Store.
+type Raft struct {
+	*disk
+	config    RaftConfig
+	id        raft.ServerID
+	stable    *wal.Stable
+	stream    *stream
+	transport *transport
+	raft      *raft.Raft
+	hush      *hush
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	// calls is read-locked while a future is awaited: one that meets a shutdown may never be answered.
+	calls sync.RWMutex
+	// reloading orders changes to Raft's settings, and changing those to the membership.
+	reloading, changing sync.Mutex
+	// moved maps a member's id to the URL that it last gave, which the membership may not have yet.
+	moved sync.Map
+
+	leading sync.Mutex // held by Lead
+	tenure  atomic.Pointer[tenure]
+	// turned is closed, and replaced, when this replica gains or loses the lead.
+	turned atomic.Pointer[chan struct{}]
+}
+
+// OpenRaft starts a replica. It does not wait for the others: serve Handler, then call Lead.
+func OpenRaft(config RaftConfig) (*Raft, error) {
+	config.URL = canonical(config.URL)
+	seeds := []string{config.URL}
+	for _, url := range config.Replicas {
+		seeds = append(seeds, canonical(url))
+	}
+	slices.Sort(seeds)
+	config.Replicas = slices.Compact(seeds)
+
+	d, stable, err := openReplica(config.Dir, config.Log)
+	if err != nil {
+		return nil, err
+	}
+	r := &Raft{disk: d, config: config, stable: stable, id: raft.ServerID(stable.Value(keyID)), hush: newHush(d.logger)}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.turned.Store(new(make(chan struct{})))
+	if err := r.start(); err != nil {
+		r.cancel()
+		return nil, errors.Join(err, r.transport.Close(), stable.Close(), d.log.Close())
+	}
+	r.workers.Go(r.watchLead)
+	r.workers.Go(r.watchLeader)
+	r.workers.Go(r.keepMembership)
+	r.workers.Go(func() { d.keepCompact(r.ctx, r.compact) })
+	return r, nil
+}
+
+func openReplica(dir *Dir, logger *slog.Logger) (*disk, *wal.Stable, error) {
+	d, err := openDisk(dir, logger)
+	if err != nil {
+		return nil, nil, err
+	}
+	stable, err := wal.OpenStable(filepath.Join(d.dir, "replica"))
+	if err != nil {
+		return nil, nil, errors.Join(advise(err), d.log.Close())
+	}
+	if stable.Value(keyID) == "" {
+		if err := stable.Put(map[string]string{keyID: newID()}); err != nil {
+			return nil, nil, errors.Join(err, stable.Close(), d.log.Close())
+		}
+	}
+	return d, stable, nil
+}
+
+func (r *Raft) start() (err error) {
+	c := raft.DefaultConfig()
+	c.LocalID = r.id
+	c.Logger = raftLogger(r.logger)
+	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = patience, patience, patience
+	// Followers serve nothing, so they need not hear of a commit soon.
+	c.CommitTimeout = 250 * time.Millisecond
+	// Snapshots follow bytes, not entries: see keepCompact.
+	c.SnapshotThreshold = 1 << 62
+	c.ShutdownOnRemove = false
+	c.NoLegacyTelemetry = true
+	r.stream = newStream(r)
+	r.transport = newTransport(r, c.Logger)
+	if r.raft, err = raft.NewRaft(c, &fsm{disk: r.disk}, r.log, r.stable, r.snapshots, r.transport); err != nil {
+		return advise(fmt.Errorf("%w: %s: %w", wal.ErrDamaged, r.dir, err))
+	}
+	r.transport.raft.Store(r.raft)
+	if r.last() == 0 && len(r.config.Replicas) == 1 {
+		if err := r.found([]greeting{r.greeting()}); err != nil {
+			return errors.Join(err, r.raft.Shutdown().Error())
+		}
+	}
+	return nil
+}
+
+// await runs a call to Raft and waits for its outcome.
+func (r *Raft) await(call func() raft.Future) error {
+	r.calls.RLock()
+	defer r.calls.RUnlock()
+	if r.ctx.Err() != nil {
+		return ErrClosed
+	}
+	err := call().Error()
+	if errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipLost) || errors.Is(err, raft.ErrLeadershipTransferInProgress) {
+		return fmt.Errorf("%w: %w", ErrNotLeader, err)
+	}
+	return err
+}
+
+// barrier returns the index of a new entry, once that is committed.
+func (r *Raft) barrier() (uint64, error) {
+	var future raft.Future
+	if err := r.await(func() raft.Future { future = r.raft.Barrier(0); return future }); err != nil {
+		return 0, err
+	}
+	return future.(raft.IndexFuture).Index(), nil
+}
+
+// Leading reports whether this replica believes that it leads.
+func (r *Raft) Leading() bool { return r.raft.State() == raft.Leader }
+
+func (r *Raft) leadsIn(term uint64) bool { return r.Leading() && r.raft.CurrentTerm() == term }
+
+// Lead implements Store.
+func (r *Raft) Lead(ctx context.Context) (Tenure, error) {
+	r.leading.Lock()
+	defer r.leading.Unlock()
+	r.tenure.Load().retire()
+	for ctx.Err() == nil {
+		turned := *r.turned.Load()
+		var again <-chan time.Time
+		if r.Leading() {
+			if t := r.begin(); t != nil {
+				return t, nil
+			}
+			// A handover that fails leaves this replica leading, with no news.
+			again = time.After(patience / 10)
+		}
+		select {
+		case <-turned:
+		case <-again:
+		case <-ctx.Done():
+		case <-r.ctx.Done():
+			return nil, ErrClosed
+		}
+	}
+	return nil, ctx.Err()
+}
+
+// begin returns nil if the lead was lost meanwhile.
+func (r *Raft) begin() *tenure {
+	term := r.raft.CurrentTerm()
+	index, err := r.barrier()
+	if err != nil {
+		return nil
+	}
+	t := &tenure{disk: r.disk, term: term, last: index, write: r.write, ended: make(chan struct{})}
+	t.prove = func() error { return r.prove(term) }
+	// Stored before the check, so that either watchLead or the check sees a loss.
+	r.tenure.Store(t)
+	if !r.leadsIn(term) || r.ctx.Err() != nil {
+		return nil
+	}
+	return t
+}
+
+func (r *Raft) write(entry []byte) (uint64, error) {
+	var future raft.ApplyFuture
+	if err := r.await(func() raft.Future { future = r.raft.Apply(entry, 0); return future }); err != nil {
+		return 0, err
+	}
+	if counts, _ := future.Response().(bool); !counts {
+		return 0, ErrNotLeader
+	}
+	return future.Index(), nil
+}
+
+// prove waits until a quorum has accepted a message of term that was sent after the call began.
+// VerifyLeader alone is no proof: it also counts answers that were already on their way, and those
+// of members with no vote. It serves to have heartbeats sent at once.
+func (r *Raft) prove(term uint64) error {
+	began := time.Now()
+	for {
+		confirmed := r.quorumSince(r.voters(), term, began)
+		if !r.leadsIn(term) {
+			return ErrNotLeader
+		}
+		if confirmed {
+			return nil
+		}
+		if err := r.await(r.raft.VerifyLeader); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *Raft) quorumSince(voters []raft.ServerID, term uint64, since time.Time) bool {
+	heard := 0
+	for _, id := range voters {
+		if id == r.id || r.transport.followedSince(id, term, since) {
+			heard++
+		}
+	}
+	return heard > len(voters)/2
+}
+
+// watchLead ends the Tenure with its term, and wakes whoever waits for a change.
+func (r *Raft) watchLead() {
+	for {
+		select {
+		case <-r.ctx.Done():
+			return
+		case leads := <-r.raft.LeaderCh():
+			if len(r.members()) > 1 {
+				r.logger.Info("the lead has changed", "leading", leads, "term", r.raft.CurrentTerm())
+			}
+		}
+		if t := r.tenure.Load(); t != nil && !r.leadsIn(t.term) {
+			t.end()
+		}
+		close(*r.turned.Swap(new(make(chan struct{}))))
+	}
+}
+
+// watchLeader has a follower stand for election as soon as its patience is out. By itself Raft looks
+// so seldom that it may take three times as long, and as long again to elect a lone replica.
+func (r *Raft) watchLeader() {
+	for {
+		turned := *r.turned.Load()
+		var look <-chan time.Time
+		if !r.Leading() {
+			look = time.After(patience/16 + rand.N(patience/8))
+		}
+		if r.raft.State() == raft.Follower && time.Since(r.raft.LastContact()) > patience && slices.Contains(r.voters(), r.id) {
+			// Raft looks at once when its timeout is lowered.
+			r.reload(func(c *raft.ReloadableConfig) { c.HeartbeatTimeout, c.ElectionTimeout = patience+1, patience+1 })
+			r.reload(func(c *raft.ReloadableConfig) { c.HeartbeatTimeout, c.ElectionTimeout = patience, patience })
+		}
+		select {
+		case <-r.ctx.Done():
+			return
+		case <-turned:
+		case <-look:
+		}
+	}
+}
+
+func (r *Raft) reload(change func(*raft.ReloadableConfig)) {
+	r.reloading.Lock()
+	defer r.reloading.Unlock()
+	c := r.raft.ReloadableConfig()
+	change(&c)
+	if err := r.raft.ReloadConfig(c); err != nil {
+		r.logger.Error("Raft refused its settings", "error", err)
+	}
+}
+
+func (r *Raft) compact() error {
+	last := r.log.Last()
+	fit := sort.Search(int(min(last, trailingBytes)), func(n int) bool { return r.log.BytesAfter(last-uint64(n)) > trailingBytes })
+	r.reload(func(c *raft.ReloadableConfig) { c.TrailingLogs = uint64(max(fit-1, trailingEntries)) })
+	return r.await(func() raft.Future { return r.raft.Snapshot() })
+}
+
+// Close hands the lead to another replica, if it can, and stops this one.
+func (r *Raft) Close() error {
+	if r.Leading() && len(r.voters()) > 1 {
+		if err := r.await(r.raft.LeadershipTransfer); err != nil {
+			r.logger.Info("could not hand over the lead; the others will elect a leader", "error", err)
+		}
+	}
+	r.cancel()
+	r.workers.Wait()
+	r.tenure.Load().retire()
+	r.calls.Lock()
+	defer r.calls.Unlock()
+	if r.raft.State() == raft.Shutdown {
+		return nil
+	}
+	return errors.Join(r.raft.Shutdown().Error(), r.stable.Close(), r.log.Close())
+}
+
+func canonical(url string) string { return strings.TrimRight(url, "/") }
