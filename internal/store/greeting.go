@@ -50,7 +50,7 @@ type greeting struct {
 
 func (r *Raft) greeting() greeting {
 	return greeting{
-		ID: r.id, URL: r.config.URL, Name: r.config.Name, Kind: r.config.Dir.kind, Group: r.stable.Value(keyGroup),
+		ID: r.id, URL: r.config.URL, Name: r.config.Name, Kind: r.config.Dir.kind, Group: r.Group(),
 		Last: r.last(), Seeds: r.config.Replicas, Leader: r.LeaderURL(),
 	}
 }
@@ -175,7 +175,7 @@ func (r *Raft) greetAll(leader string) string {
 // explain tells the operator why a replica that holds records has no leader.
 func (r *Raft) explain(replies []greeting, err error) {
 	for _, g := range replies {
-		if g.Leader != "" && g.Group != r.stable.Value(keyGroup) {
+		if g.Leader != "" && g.Group != r.Group() {
 			r.hush.warn("the other replicas belong to another group, as after a recovery: empty this replica's data.dir for it to join them", "url", g.URL)
 		}
 	}
@@ -220,7 +220,7 @@ func (r *Raft) found(founders []greeting) error {
 // enter admits a connection from a member of group. An empty replica takes that group for its own.
 func (r *Raft) enter(group string) error {
 	switch {
-	case group == r.stable.Value(keyGroup):
+	case group == r.Group():
 		return nil
 	case group == "" || r.last() > 0:
 		return errors.New("this replica belongs to another group")

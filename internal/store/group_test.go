@@ -146,8 +146,6 @@ func (h *host) start() {
 	for _, other := range h.group.hosts {
 		config.Replicas = append(config.Replicas, other.server.URL)
 	}
-	trust := h.server.Client().Transport.(*http.Transport).TLSClientConfig
-	config.TLS = func() *tls.Config { return trust }
 	config.Log = slog.New(slog.NewTextHandler(h.group.t.Output(), nil)).With("at", h.server.URL)
 	if _, benchmark := h.group.t.(*testing.B); benchmark {
 		config.Log = nil
@@ -177,8 +175,12 @@ func (h *host) wipe() {
 	check(os.RemoveAll(h.path))
 }
 
-func (h *host) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+func (h *host) dial(ctx context.Context, address string, secure bool) (net.Conn, error) {
+	dial := new(net.Dialer).DialContext
+	if secure {
+		dial = (&tls.Dialer{Config: h.server.Client().Transport.(*http.Transport).TLSClientConfig}).DialContext
+	}
+	conn, err := dial(ctx, "tcp", address)
 	return &faultyConn{conn, h}, err
 }
 

@@ -41,7 +41,8 @@ func (h *hush) warn(message string, args ...any) {
 
 // Accept takes a line from Raft. What it calls a warning is the routine of elections.
 func (h *hush) Accept(_ string, level hclog.Level, message string, args ...any) {
-	if level >= hclog.Error {
+	// A connection that ends is told of, if it matters, by the end that dialled it.
+	if level >= hclog.Error && message != "failed to decode incoming command" {
 		h.warn("raft: "+message, args...)
 	} else {
 		h.logger.Log(context.Background(), slog.LevelDebug, "raft: "+message, args...)

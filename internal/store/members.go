@@ -70,6 +70,9 @@ func (r *Raft) LeaderURL() string {
 	return url
 }
 
+// Group returns the id that the replicas share, or "" until this one has joined them.
+func (r *Raft) Group() string { return r.stable.Value(keyGroup) }
+
 // Replicas lists the members as this replica knows them, in the order of their URLs.
 func (r *Raft) Replicas() []tier.Replica {
 	_, leader := r.raft.LeaderWithID()
@@ -154,7 +157,7 @@ func (r *Raft) AddReplica(ctx context.Context, url string) (tier.Replica, error)
 	if err != nil {
 		return tier.Replica{}, fmt.Errorf("%w: start the new replica first, with this group's name, token and `replicas`: %w", task.ErrConflict, err)
 	}
-	if g.Last > 0 && g.Group != r.stable.Value(keyGroup) {
+	if g.Last > 0 && g.Group != r.Group() {
 		return tier.Replica{}, fmt.Errorf("%w: %s holds the records of another group: empty its data.dir, and start it with `replicas` naming this group's members", task.ErrConflict, url)
 	}
 	r.changing.Lock()

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -41,12 +40,12 @@ type RaftConfig struct {
 	// Replicas is the setting of that name. If it lists no other URL, an empty replica founds a group
 	// of its own.
 	Replicas []string
-	// Token and TLS are asked at each dial, so that both may rotate. TLS may be nil, or return nil.
+	// Token is asked at each dial, and Dial makes the TLS handshake if secure, so that tokens and
+	// certificates may rotate. Neither is used by a replica that stays alone.
 	Token func() string
-	TLS   func() *tls.Config
-	// Dial and Log may be nil.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
-	Log  *slog.Logger
+	Dial  func(ctx context.Context, address string, secure bool) (net.Conn, error)
+	// Log may be nil.
+	Log *slog.Logger
 }
 
 // Raft is one replica of a coordinator's or branch's Store.

@@ -2,8 +2,8 @@ package store
 
 import (
 	"bufio"
+	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -116,7 +116,7 @@ func (s *stream) Dial(to raft.ServerAddress, _ time.Duration) (net.Conn, error) 
 	req.Header.Set("Connection", "Upgrade")
 	req.Header.Set("Upgrade", protocol)
 	req.Header.Set(headerReplica, id)
-	req.Header.Set(headerGroup, s.replica.stable.Value(keyGroup))
+	req.Header.Set(headerGroup, s.replica.Group())
 	conn, _, err := s.request(req, http.StatusSwitchingProtocols)
 	if err != nil {
 		return nil, err
@@ -130,9 +130,7 @@ func (s *stream) request(req *http.Request, want int) (net.Conn, []byte, error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	if token := s.replica.config.Token; token != nil {
-		req.Header.Set("Authorization", "Bearer "+token())
-	}
+	req.Header.Set("Authorization", "Bearer "+s.replica.config.Token())
 	body, err := exchange(conn, req, want)
 	if err != nil {
 		conn.Close()
@@ -159,31 +157,13 @@ func exchange(conn net.Conn, req *http.Request, want int) ([]byte, error) {
 }
 
 func (s *stream) connect(to *url.URL) (net.Conn, error) {
-	config := s.replica.config
-	dial, port := config.Dial, to.Port()
-	if dial == nil {
-		dial = new(net.Dialer).DialContext
-	}
-	if port == "" {
-		port = to.Scheme
-	}
 	ctx, cancel := context.WithTimeout(s.replica.ctx, dialTimeout)
 	defer cancel()
-	conn, err := dial(ctx, "tcp", net.JoinHostPort(to.Hostname(), port))
+	conn, err := s.replica.config.Dial(ctx, net.JoinHostPort(to.Hostname(), cmp.Or(to.Port(), to.Scheme)), to.Scheme == "https")
 	if err != nil {
 		return nil, err
 	}
-	if conn = s.own(conn); to.Scheme != "https" {
-		return conn, nil
-	}
-	secure := &tls.Config{}
-	if config.TLS != nil {
-		if given := config.TLS(); given != nil {
-			secure = given.Clone()
-		}
-	}
-	secure.ServerName, secure.NextProtos = to.Hostname(), []string{"http/1.1"}
-	return tls.Client(conn, secure), nil
+	return s.own(conn), nil
 }
 
 // own returns a connection that is closed with the store.
