@@ -1,0 +1,137 @@
+// Package gossip owns a branch's memberlist pool: its replicas and its children. It tells a child
+// where the replicas are, and a replica which children seem dead. Both are only hints.
+package gossip
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+)
+
+// Config describes one member. A branch that has a parent runs two: a replica and a child.
+type Config struct {
+	// Address is the host and port to listen on, for UDP and TCP; port 0 picks a free one.
+	Address string
+	// Advertise is the host that others reach, if Address names every interface.
+	Advertise string
+	// Tokens returns the secrets, the one to send with first. It is asked every few seconds.
+	Tokens func() []string
+	// Seeds returns the replicas that can be found: see Fetch.
+	Seeds func(context.Context) []Seed
+	// Log may be nil.
+	Log *slog.Logger
+
+	// The rest is for a replica; a child leaves it zero.
+
+	// URL is the replica's own.
+	URL string
+	// Pool returns a name that the replicas share with no other branch, or "" while there is none.
+	Pool func() string
+	// Suspect is told when the last live member with a child's id is gone, and when there is one
+	// again, or for the first time. One goroutine calls it.
+	Suspect func(id string, suspected bool)
+}
+
+// Member is one daemon's place in a pool.
+type Member struct {
+	config  Config
+	list    *memberlist.Memberlist
+	address string
+	roster  *roster
+	keys    *keys
+
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Start listens, and then joins and rejoins the pool until Close.
+func Start(config Config) (*Member, error) { return start(config, time.Second) }
+
+// start takes the time between probes, in which every other wait is measured.
+func start(config Config, beat time.Duration) (*Member, error) {
+	if config.Log == nil {
+		config.Log = slog.New(slog.DiscardHandler)
+	}
+	if len(card{URL: config.URL}.encode()) > memberlist.MetaMaxSize {
+		return nil, errors.New("http.advertise is too long to gossip")
+	}
+	transport, err := listen(config.Address, config.Advertise)
+	if err != nil {
+		return nil, fmt.Errorf("cannot gossip on %s: %w", config.Address, err)
+	}
+	m := &Member{config: config, address: transport.advertised.String(), roster: newRoster(card{URL: config.URL})}
+	if m.keys, err = newKeys(); err == nil {
+		m.list, err = memberlist.Create(m.settings(transport, beat))
+	}
+	if err != nil {
+		return nil, errors.Join(err, transport.Shutdown())
+	}
+	var ctx context.Context
+	ctx, m.cancel = context.WithCancel(context.Background())
+	m.workers.Go(func() { m.keepJoined(ctx, beat) })
+	if config.Suspect != nil {
+		m.workers.Go(func() { m.roster.report(ctx, config.Suspect) })
+	}
+	return m, nil
+}
+
+func (m *Member) settings(transport *transport, beat time.Duration) *memberlist.Config {
+	c := memberlist.DefaultLANConfig()
+	// memberlist ignores, for a minute, a name that returns on another port.
+	c.Name = rand.Text()[:12]
+	c.Transport = transport
+	c.Keyring = m.keys.ring
+	c.Delegate, c.Events = m.roster, m.roster
+	c.Logger = log.New(debugWriter{m.config.Log}, "", 0)
+	c.ProbeInterval, c.ProbeTimeout = beat, beat/2
+	c.GossipInterval = beat / 2
+	c.PushPullInterval = 30 * beat
+	c.GossipToTheDeadTime = 30 * beat
+	c.TCPTimeout = 3 * time.Second
+	// A wrong suspicion only holds back offers for a moment, so it may be quicker than is usual.
+	c.SuspicionMult, c.SuspicionMaxTimeoutMult, c.AwarenessMaxMultiplier = 3, 2, 4
+	// The packets are small, and the compressor costs more than all the rest.
+	c.EnableCompression = false
+	return c
+}
+
+// debugWriter takes memberlist's log, in which a member that is down is an error every second.
+type debugWriter struct{ log *slog.Logger }
+
+func (w debugWriter) Write(line []byte) (int, error) {
+	w.log.Debug(strings.TrimSpace(string(line)))
+	return len(line), nil
+}
+
+// SetID gives a child the id by which its parent knows it.
+func (m *Member) SetID(id string) {
+	if m.roster.setID(id) {
+		// The news is queued at once; the only error says that it has not all been sent yet.
+		_ = m.list.UpdateNode(time.Nanosecond)
+	}
+}
+
+// Replicas returns the sorted URLs of the pool's live replicas.
+func (m *Member) Replicas() []string { return m.roster.replicas() }
+
+// Suspected returns the sorted ids of the children that were once seen and have no live member now.
+func (m *Member) Suspected() []string { return m.roster.suspected() }
+
+// Size returns the number of live members, this one included.
+func (m *Member) Size() int { return m.list.NumMembers() }
+
+// Close stops the member without a goodbye: to the pool, a restart and a crash are the same.
+func (m *Member) Close() error {
+	m.cancel()
+	err := m.list.Shutdown()
+	m.workers.Wait()
+	return err
+}
