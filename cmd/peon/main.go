@@ -1,0 +1,25 @@
+// Command peon supervises tasks for a node master, which starts it. It is not run by hand.
+package main
+
+import (
+	"os"
+
+	"github.com/tasktier/tasktier/internal/peon"
+	"github.com/tasktier/tasktier/internal/peon/protocol"
+	"github.com/tasktier/tasktier/internal/version"
+)
+
+func main() {
+	switch {
+	case len(os.Args) == 2 && os.Args[1] == "--version":
+		_, _ = os.Stdout.WriteString("peon " + version.Version + "\n")
+	case len(os.Args) != 3:
+		_, _ = os.Stderr.WriteString("peon supervises tasks for a node master, which starts it: run tiermaster with tier.kind=node\n")
+		os.Exit(2)
+	default:
+		if err := peon.Run(protocol.Layout(os.Args[1]), os.Args[2]); err != nil {
+			_, _ = os.Stderr.WriteString("peon: " + err.Error() + "\n")
+			os.Exit(1)
+		}
+	}
+}
