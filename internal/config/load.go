@@ -27,8 +27,8 @@ type Sources struct {
 // Load reads and checks a daemon's settings, and the token files that they name. Its error has
 // a line for each fault, naming the key and where it was set, and never shows a secret.
 func Load(daemon Daemon, from Sources) (*Settings, error) {
-	s := newSettings(daemon)
-	l := &loader{settings: s, file: from.File, spellings: map[string]string{}, labels: map[string][]string{}}
+	l := newLoader(daemon, from.File)
+	s := l.settings
 	entries, err := l.merge(from)
 	if err != nil {
 		return nil, err
@@ -78,6 +78,10 @@ type loader struct {
 	labels map[string][]string
 	added  int
 	faults []error
+}
+
+func newLoader(daemon Daemon, file string) *loader {
+	return &loader{settings: newSettings(daemon), file: file, spellings: map[string]string{}, labels: map[string][]string{}}
 }
 
 // merge lays the sources over one another, and returns the entries that win in the order given.

@@ -6,7 +6,7 @@ import "strings"
 // Closest returns the first of the candidates that is nearest to word, in any case, or "" if none
 // is near enough to be a likely slip.
 func Closest(word string, candidates []string) string {
-	best, least := "", min(1+len(word)/4, 4)+1
+	best, least := "", min(1+len(word)/6, 4)+1
 	for _, candidate := range candidates {
 		if max(len(word)-len(candidate), len(candidate)-len(word)) >= least {
 			continue
