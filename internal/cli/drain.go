@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tasktier/tasktier/client"
+	"github.com/tasktier/tasktier/tier"
+)
+
+func (a *app) drainCommand() *cobra.Command {
+	var evict, resume, wait bool
+	cmd := &cobra.Command{
+		Use:   "drain PATH",
+		Short: "Stop placing tasks on a node or zone, or resume",
+		Long: `Stop placing tasks at and below a path of the tree, or resume.
+
+Tasks there run on, unless --evict preempts them so that they start again
+elsewhere. Services move one instance at a time. The end of a path is enough
+where only one tier fits it.`,
+		Example: `  tierctl drain --wait prod/az-a/n1
+  tierctl drain --evict az-a
+  tierctl drain --resume az-a`,
+		Args: takes(1, 1), ValidArgsFunction: a.completePaths,
+	}
+	cmd.Flags().BoolVar(&evict, "evict", false, "also preempt what runs there")
+	cmd.Flags().BoolVar(&resume, "resume", false, "place tasks there again")
+	cmd.Flags().BoolVar(&wait, "wait", false, "return only once nothing runs there")
+	cmd.MarkFlagsMutuallyExclusive("resume", "evict")
+	cmd.MarkFlagsMutuallyExclusive("resume", "wait")
+	cmd.RunE = a.remote(func(ctx context.Context, c *client.Client, args []string) error {
+		if args[0] == "" {
+			return misusef("the path is empty; to drain everything, name the top of the tree")
+		}
+		path, err := fullPath(ctx, c, args[0])
+		if err != nil {
+			return err
+		}
+		result := struct {
+			Path  string     `json:"path"`
+			State tier.State `json:"state"`
+		}{path, tier.Draining}
+		said := sentence("%s is draining; 'tierctl drain --resume %[1]s' undoes that", path)
+		if resume {
+			result.State, said = tier.Active, sentence("%s takes tasks again", path)
+			err = c.Resume(ctx, path)
+		} else if err = c.Drain(ctx, path, evict); err == nil && wait {
+			said = sentence("%s is drained: nothing runs there", path)
+			err = a.awaitEmpty(ctx, c, path)
+		}
+		if err != nil {
+			return err
+		}
+		return a.print(result, said)
+	})
+	return cmd
+}
+
+// awaitEmpty does not take a silent tier's word for it, since its count is old.
+func (a *app) awaitEmpty(ctx context.Context, c *client.Client, path string) error {
+	defer a.screen.show()
+	for {
+		root, err := c.Tree(ctx, 0)
+		if err != nil {
+			return err
+		}
+		running, found, silent := 0, false, false
+		walkTree(root, "", func(at string, tree tier.Tree) {
+			if at == path {
+				running, found = tree.Running, true
+				walkTree(tree, "", func(_ string, below tier.Tree) { silent = silent || below.State == tier.Unreachable })
+			}
+		})
+		switch {
+		case !found || silent:
+			return fmt.Errorf("%s is draining, but not all of it answers, so tasks may be running there; see 'tierctl tree'", path)
+		case running == 0:
+			return nil
+		}
+		a.screen.show(fmt.Sprintf("%s still runs %s", path, plural(running, "task")))
+		time.Sleep(pollEvery)
+	}
+}

@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tasktier/tasktier/client"
+	"github.com/tasktier/tasktier/internal/progress"
+	"github.com/tasktier/tasktier/task"
+)
+
+// followJob returns a job's final status, showing a bar for each stage meanwhile. With echo it
+// prints the output of the tasks that the job has now.
+func (a *app) followJob(ctx context.Context, c *client.Client, job task.JobStatus, echo bool) (task.JobStatus, error) {
+	defer a.screen.show()
+	group, ctx := errgroup.WithContext(ctx)
+	if first := job; echo {
+		group.Go(func() error {
+			return a.echoJob(ctx, c, first, true, a.screen.through(a.out), a.screen.through(a.screen.w))
+		})
+	}
+	group.Go(func() (err error) {
+		notes, hold := waitNotes{screen: a.screen}, 2*pollEvery
+		if a.screen.isLive() {
+			hold = pollEvery / 3
+		}
+		for id := job.ID; !job.State.Final(); {
+			if job, err = c.PollJob(ctx, id, hold); err != nil {
+				return err
+			}
+			a.screen.show(jobLines(job, &notes)...)
+		}
+		return nil
+	})
+	err := group.Wait()
+	return job, err
+}
+
+// mostBars is how many stages are shown at once. With more, those that have finished make way.
+const mostBars = 12
+
+func jobLines(job task.JobStatus, notes *waitNotes) []string {
+	stages := job.Stages
+	if len(stages) > mostBars {
+		stages = slices.DeleteFunc(slices.Clone(stages), func(s task.StageStatus) bool { return s.State.Final() })
+	}
+	var bars table
+	for _, stage := range stages[:min(len(stages), mostBars)] {
+		bars.add(stage.Name, progress.Bar(stage.Counts))
+	}
+	if len(job.Stages) > 1 {
+		bars.add("("+job.ID+")", progress.Bar(job.Counts))
+	}
+	lines := bars.lines()
+	if job.State.Final() || job.Counts.Running > 0 {
+		return lines
+	}
+	for _, stage := range job.Stages {
+		if stage.Counts.Pending > 0 && stage.Reason != "" && stage.Reason != task.ReasonDependency {
+			return append(lines, notes.line(job.ID, stage.Reason, stage.Message)...)
+		}
+	}
+	return append(lines, notes.line(job.ID, job.Reason, job.Message)...)
+}
+
+// noteJobEnd tells how a finished job went, and lists its failures. Origin, unless nil, says more of each.
+func (a *app) noteJobEnd(job task.JobStatus, origin func(stage string, index int) string) {
+	if job.State == task.Success && !a.screen.isLive() {
+		return
+	}
+	failures := failureTable(job, origin)
+	for _, line := range failures.lines() {
+		a.screen.note("%s", line)
+	}
+	a.screen.note("%s: %s; %s, in %s", job.ID, outcome(job.State, job.Reason, job.Message), tally(job.Counts), took(job.SubmittedAt, job.FinishedAt))
+	if job.State == task.Fail {
+		a.screen.note("'tierctl retry %s' runs again what did not succeed", job.ID)
+	}
+}
+
+func failureTable(job task.JobStatus, origin func(stage string, index int) string) *table {
+	failures := &table{}
+	for _, stage := range job.Stages {
+		byIndex := func(a, b task.Failure) int { return a.Index - b.Index }
+		for _, f := range slices.SortedFunc(slices.Values(stage.Failures), byIndex) {
+			row := []string{f.Task, because(f.Reason, f.Message)}
+			if origin != nil {
+				row = append(row, origin(stage.Name, f.Index))
+			}
+			failures.add(row...)
+		}
+	}
+	if more := job.Counts.Fail - len(failures.rows); more > 0 && len(failures.rows) > 0 {
+		failures.add(fmt.Sprintf("and %d more", more), "'tierctl ls --job "+job.ID+" --state fail' lists them")
+	}
+	return failures
+}
+
+// tally reads like "97 succeeded, 3 failed".
+func tally(c task.Counts) string {
+	parts := []string{fmt.Sprintf("%d succeeded", c.Success)}
+	for i, n := range []int{c.Fail, c.Skipped, c.Running, c.Pending} {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, []string{"failed", "skipped", "running", "pending"}[i]))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// taskOutput is what one task of a job printed. The other fields are set once ready is closed.
+type taskOutput struct {
+	id             string
+	ready          chan struct{}
+	stdout, stderr bytes.Buffer
+	err            error
+}
+
+// readAhead is how many tasks' output is fetched, and held, at once.
+const readAhead = 8
+
+// echoJob prints the output of a job's tasks, each whole, in the order of their indices. With wait
+// it waits for each to finish. It leaves out a stream whose writer is nil.
+func (a *app) echoJob(ctx context.Context, c *client.Client, job task.JobStatus, wait bool, stdout, stderr io.Writer) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	outputs := make(chan *taskOutput, readAhead)
+	go func() {
+		defer close(outputs)
+		for _, stage := range job.Stages {
+			for index := range progress.Total(stage.Counts) {
+				output := &taskOutput{id: fmt.Sprintf("%s.%s.%d", job.ID, stage.Name, index), ready: make(chan struct{})}
+				select {
+				case outputs <- output:
+					go output.fetch(ctx, c, wait, stdout != nil, stderr != nil)
+				case <-ctx.Done():
+					return
+				}
+			}
+		}
+	}()
+	unknown := 0
+	for output := range outputs {
+		switch <-output.ready; {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(output.err, task.ErrNotFound):
+			unknown++
+		case output.err != nil:
+			return fmt.Errorf("cannot get the output of %s: %w", output.id, output.err)
+		}
+		if err := errors.Join(flush(&output.stdout, stdout), flush(&output.stderr, stderr)); err != nil {
+			return err
+		}
+	}
+	if unknown -= job.Counts.Skipped; unknown > 0 {
+		a.screen.note("%s: there is no output for %s that never ran, or left the history", job.ID, plural(unknown, "task"))
+	}
+	return ctx.Err()
+}
+
+func flush(from *bytes.Buffer, to io.Writer) error {
+	if from.Len() == 0 {
+		return nil
+	}
+	_, err := from.WriteTo(to)
+	return err
+}
+
+func (o *taskOutput) fetch(ctx context.Context, c *client.Client, wait, wantStdout, wantStderr bool) {
+	defer close(o.ready)
+	var options client.LogOptions
+	if wait {
+		var status task.Status
+		if status, o.err = c.Wait(ctx, o.id); o.err != nil || len(status.Attempts) == 0 {
+			return
+		}
+		if len(status.Attempts) == 1 {
+			options.Attempt = status.Attempts[0].Number
+		}
+	}
+	var stdout, stderr io.Writer
+	if wantStdout {
+		stdout = &o.stdout
+	}
+	if wantStderr {
+		stderr = &o.stderr
+	}
+	o.err = copyStreams(ctx, c, o.id, options, stdout, stderr)
+}

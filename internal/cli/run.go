@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tasktier/tasktier/client"
+	"github.com/tasktier/tasktier/task"
+)
+
+type runOptions struct {
+	spec   specFlags
+	array  arrayFlags
+	detach bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run a command, stream its output, and exit with its code",
+		Long: `Run a command, stream its output, and exit with its code. Ctrl-C cancels it.
+
+The command runs on a node, with no shell, in a fresh directory unless --dir
+names one. With --count or --each-line it becomes an array of tasks, and
+tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
+		Example: `  tierctl run -- echo hello
+  tierctl run --cpu 4 --memory 8GiB --dir /srv/wiki -- make index
+  tierctl run --count 100 -- sh -c 'echo part $TASK_INDEX of $TASK_COUNT'
+  find "$PWD" -name '*.log' | tierctl run --each-line - -- gzip {}
+  tierctl run --each-line commands.txt
+  id=$(tierctl run --detach -- sleep 600)`,
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	o.spec.add(flags)
+	o.array.add(flags)
+	flags.BoolVarP(&o.detach, "detach", "d", false, "print the id and return at once")
+	cmd.MarkFlagsMutuallyExclusive("count", "each-line")
+	cmd.RunE = local(func(ctx context.Context, args []string) error {
+		if len(args) == 0 && o.array.eachLine == "" {
+			return misusef("there is no command to run; give it after --, as in: tierctl run -- echo hello")
+		}
+		spec, err := o.spec.build(flags, args)
+		if err != nil {
+			return misuse{err}
+		}
+		if flags.Changed("count") || flags.Changed("each-line") {
+			return a.runArray(ctx, spec, o)
+		}
+		if flags.Changed("output") || flags.Changed("max-parallel") {
+			return misusef("--output and --max-parallel are for arrays, so they need --count or --each-line")
+		}
+		return a.runTask(ctx, spec, o.detach)
+	})
+	return cmd
+}
+
+// owned is work that this run of tierctl starts, and ends again if it is interrupted.
+type owned struct {
+	// submit returns the id even with an error.
+	submit func(context.Context, *client.Client) (id string, err error)
+	follow func(ctx context.Context, c *client.Client, id string) error
+	cancel func(ctx context.Context, c *client.Client, id string) error
+}
+
+func (a *app) own(ctx context.Context, work owned) error {
+	brief, err := a.target.connect(briefly)
+	if err != nil {
+		return err
+	}
+	patient, err := a.target.connect(patiently)
+	if err != nil {
+		return err
+	}
+	// With SIGPIPE caught, a reader that has gone is an error here and not a silent death that
+	// would leave the work running.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	running, stop := interruptible(ctx)
+	defer stop(nil)
+	// An interrupt does not cut the submission short, or the cancel could overtake it.
+	id, err := work.submit(ctx, brief)
+	if errors.Is(err, client.ErrUnavailable) && !errors.Is(err, syscall.ECONNREFUSED) {
+		a.screen.note("%s may have been stored; to be safe from a second copy, run this again with --id %[1]s", id)
+	}
+	if err != nil {
+		return err
+	}
+	if err = work.follow(running, patient, id); errors.Is(err, syscall.EPIPE) {
+		stop(exitCode(128 + syscall.SIGPIPE))
+	}
+	if errors.Is(err, client.ErrUnavailable) {
+		a.screen.note("%s has not been cancelled; 'tierctl wait %[1]s' takes it up again", id)
+	}
+	if running.Err() == nil {
+		return err
+	}
+	a.screen.show()
+	a.screen.note("cancelling %s; Ctrl-C leaves without waiting for it to end", id)
+	if err := work.cancel(ctx, brief, id); err != nil {
+		return fmt.Errorf("%s may still be running, so try 'tierctl cancel %[1]s': %w", id, err)
+	}
+	return context.Cause(running)
+}
+
+func (a *app) runTask(ctx context.Context, spec task.Spec, detach bool) error {
+	var status task.Status
+	return a.own(ctx, owned{
+		submit: func(ctx context.Context, c *client.Client) (_ string, err error) {
+			status, err = c.Submit(ctx, spec)
+			return status.ID, err
+		},
+		follow: func(ctx context.Context, c *client.Client, id string) (err error) {
+			if detach {
+				return a.printSubmitted(status, status.ID, status.Run)
+			}
+			// With --json the status is the output, and the task's own would garble it.
+			if status, err = a.followTask(ctx, c, status, !a.json); err != nil {
+				return err
+			}
+			if status.State == task.Fail && status.Reason != task.ReasonExitCode {
+				a.screen.note("%s: %s", id, outcome(status.State, status.Reason, status.Message))
+			}
+			if err := a.print(status); err != nil {
+				return err
+			}
+			return exitCodeOf(status.Run)
+		},
+		cancel: func(ctx context.Context, c *client.Client, id string) error {
+			if _, err := c.Cancel(ctx, id); err != nil {
+				return err
+			}
+			_, err := c.Poll(ctx, id, "", spec.Grace()+5*time.Second)
+			return err
+		},
+	})
+}
+
+// printSubmitted prints an id. A tier master has no queue, so what it was given may have been
+// refused already, and that must not pass for success.
+func (a *app) printSubmitted(status any, id string, run task.Run) error {
+	if err := a.print(status, newTable(id)); err != nil {
+		return err
+	}
+	if run.Reason == task.ReasonInsufficientResources || run.Reason == task.ReasonUnsatisfiable {
+		if a.screen.note("%s: %s", id, outcome(run.State, run.Reason, run.Message)); run.State == task.Fail {
+			return exitCode(1)
+		}
+	}
+	return nil
+}
+
+// exitCodeOf gives a finished task the code that a shell, or timeout(1), would have.
+func exitCodeOf(run task.Run) error {
+	switch {
+	case run.State == task.Success:
+		return nil
+	case run.Reason == task.ReasonExitCode && run.ExitCode != nil && *run.ExitCode != 0:
+		return exitCode(*run.ExitCode)
+	case run.Reason == task.ReasonSignal && run.Signal != 0:
+		return exitCode(128 + run.Signal)
+	case run.Reason == task.ReasonOutOfMemory:
+		return exitCode(128 + syscall.SIGKILL)
+	case run.Reason == task.ReasonTimeout:
+		return exitCode(124)
+	case run.Reason == task.ReasonStartFailed:
+		return exitCode(127)
+	}
+	return exitCode(1)
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tasktier/tasktier/client"
+	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/devtree"
+	"github.com/tasktier/tasktier/task"
+)
+
+// How long to keep calling a daemon that does not answer. The first outlasts a change of leader
+// and still reports a wrong URL soon; the second is for work that is already being followed.
+const (
+	briefly   = 6 * time.Second
+	patiently = 5 * time.Minute
+)
+
+// target is the daemon to call.
+type target struct {
+	url, token, tokenFile, caFile string
+	// isDev is set once the target has turned out to be a local tree.
+	isDev bool
+}
+
+func (t *target) addFlags(flags *pflag.FlagSet) {
+	// The defaults are read later, so that --help does not print a token.
+	flags.StringVar(&t.url, "url", "", "the daemon's `URL`, or its replicas' with commas between (TASKTIER_URL)")
+	flags.StringVar(&t.token, "token", "", "the `TOKEN`; other users can see flags, so prefer TASKTIER_TOKEN")
+	flags.StringVar(&t.tokenFile, "token-file", "", "read the token from `FILE` (TASKTIER_TOKEN_FILE)")
+	flags.StringVar(&t.caFile, "ca-file", "", "trust the authority in this PEM `FILE` (TASKTIER_CA_FILE)")
+}
+
+// resolve fills in what the flags left out. A local tree's token goes only to that tree.
+func (t *target) resolve() error {
+	if t.token == "" && t.tokenFile == "" {
+		t.token, t.tokenFile = strings.TrimSpace(os.Getenv("TASKTIER_TOKEN")), os.Getenv("TASKTIER_TOKEN_FILE")
+	}
+	if t.token == "" && t.tokenFile != "" {
+		tokens, err := config.ReadTokens(t.tokenFile)
+		if err != nil {
+			return fmt.Errorf("cannot read the token: %w", err)
+		}
+		t.token = tokens[0]
+	}
+	t.url, t.caFile = cmp.Or(t.url, os.Getenv("TASKTIER_URL")), cmp.Or(t.caFile, os.Getenv("TASKTIER_CA_FILE"))
+	for _, dev := range devtree.Announced() {
+		if t.url == "" || strings.TrimRight(t.url, "/") == dev.URL {
+			t.url, t.token, t.isDev = dev.URL, cmp.Or(t.token, dev.Token), true
+			break
+		}
+	}
+	if t.url == "" {
+		return errors.New("there is no daemon to call: give --url or set TASKTIER_URL, or start a local tree with 'tierctl dev'")
+	}
+	return nil
+}
+
+func (t *target) urls() []string {
+	return strings.FieldsFunc(t.url, func(c rune) bool { return c == ',' || c == ' ' })
+}
+
+func (t *target) connect(patience time.Duration) (*client.Client, error) {
+	if err := t.resolve(); err != nil {
+		return nil, err
+	}
+	if t.isDev {
+		// A local tree that is down has been ended, and will not be back.
+		patience = briefly
+	}
+	return client.New(client.Config{URLs: t.urls(), Token: t.token, CAFile: t.caFile, Patience: patience})
+}
+
+// advise returns the error's text, and what to do about it if the error cannot know.
+func (t *target) advise(err error) string {
+	problem, refused := errors.AsType[*client.Problem](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	advice := ""
+	switch {
+	case refused && problem.Status == http.StatusUnauthorized && t.token == "":
+		advice = "Set TASKTIER_TOKEN or give --token-file. A daemon that was given no token keeps one in the file 'token' of its data.dir."
+	case refused && problem.Status == http.StatusUnauthorized:
+		advice = "Check TASKTIER_TOKEN, --token or --token-file against the auth settings of " + t.url + "."
+	case untrusted:
+		advice = "Give the authority that signed the daemon's certificate with --ca-file or TASKTIER_CA_FILE."
+	case errors.Is(err, http.ErrSchemeMismatch):
+		advice = "That daemon has no certificate: start its URL with http://."
+	case refused && strings.Contains(problem.Detail, "HTTP request to an HTTPS server"):
+		advice = "Start its URL with https://."
+	case errors.Is(err, client.ErrUnavailable) && refused:
+		advice = "Check that most of its replicas are running."
+	case errors.Is(err, client.ErrUnavailable):
+		advice = "Check that a daemon is running at " + t.url + "."
+	case errors.Is(err, task.ErrOverloaded):
+		advice = "Try again once some work has finished."
+	}
+	return strings.TrimSpace(err.Error() + "\n" + advice)
+}
