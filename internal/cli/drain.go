@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,13 +32,10 @@ where only one tier fits it.`,
 	cmd.Flags().BoolVar(&wait, "wait", false, "return only once nothing runs there")
 	cmd.MarkFlagsMutuallyExclusive("resume", "evict")
 	cmd.MarkFlagsMutuallyExclusive("resume", "wait")
-	cmd.RunE = a.remote(func(ctx context.Context, c *client.Client, args []string) error {
-		if args[0] == "" {
+	cmd.RunE = a.remote(func(ctx context.Context, c *client.Client, args []string) (err error) {
+		path := strings.Trim(args[0], "/")
+		if path == "" {
 			return misusef("the path is empty; to drain everything, name the top of the tree")
-		}
-		path, err := fullPath(ctx, c, args[0])
-		if err != nil {
-			return err
 		}
 		result := struct {
 			Path  string     `json:"path"`
@@ -69,8 +67,8 @@ func (a *app) awaitEmpty(ctx context.Context, c *client.Client, path string) err
 		}
 		running, found, silent := 0, false, false
 		walkTree(root, "", func(at string, tree tier.Tree) {
-			if at == path {
-				running, found = tree.Running, true
+			if strings.HasSuffix("/"+at, "/"+path) || tree.Tier == path {
+				running, found = max(running, tree.Running), true
 				walkTree(tree, "", func(_ string, below tier.Tree) { silent = silent || below.State == tier.Unreachable })
 			}
 		})

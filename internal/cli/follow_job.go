@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,12 @@ func (a *app) followJob(ctx context.Context, c *client.Client, job task.JobStatu
 	group, ctx := errgroup.WithContext(ctx)
 	if first := job; echo {
 		group.Go(func() error {
-			return a.echoJob(ctx, c, first, true, a.screen.through(a.out), a.screen.through(a.screen.w))
+			err := a.echoJob(ctx, c, first, true, a.screen.through(a.out), a.screen.through(a.screen.w))
+			// Output that is out of reach has been noted, and does not change how the job ends.
+			if _, noted := errors.AsType[exitCode](err); noted {
+				return nil
+			}
+			return err
 		})
 	}
 	group.Go(func() (err error) {
@@ -126,7 +132,8 @@ type taskOutput struct {
 const readAhead = 8
 
 // echoJob prints the output of a job's tasks, each whole, in the order of their indices. With wait
-// it waits for each to finish. It leaves out a stream whose writer is nil.
+// it waits for each to finish. It leaves out a stream whose writer is nil. It goes on past a task
+// whose output it cannot get, and then returns an exitCode.
 func (a *app) echoJob(ctx context.Context, c *client.Client, job task.JobStatus, wait bool, stdout, stderr io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -146,14 +153,18 @@ func (a *app) echoJob(ctx context.Context, c *client.Client, job task.JobStatus,
 		}
 	}()
 	unknown := 0
+	var missing error
 	for output := range outputs {
 		switch <-output.ready; {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(output.err, task.ErrNotFound):
 			unknown++
-		case output.err != nil:
+		case errors.Is(output.err, client.ErrUnavailable):
 			return fmt.Errorf("cannot get the output of %s: %w", output.id, output.err)
+		case output.err != nil:
+			a.screen.note("%s: its output is missing: %v", output.id, output.err)
+			missing = exitCode(1)
 		}
 		if err := errors.Join(flush(&output.stdout, stdout), flush(&output.stderr, stderr)); err != nil {
 			return err
@@ -162,7 +173,7 @@ func (a *app) echoJob(ctx context.Context, c *client.Client, job task.JobStatus,
 	if unknown -= job.Counts.Skipped; unknown > 0 {
 		a.screen.note("%s: there is no output for %s that never ran, or left the history", job.ID, plural(unknown, "task"))
 	}
-	return ctx.Err()
+	return cmp.Or(ctx.Err(), missing)
 }
 
 func flush(from *bytes.Buffer, to io.Writer) error {

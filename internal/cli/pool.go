@@ -28,7 +28,7 @@ func (a *app) poolCommand() *cobra.Command {
   tierctl pool shrink 1`,
 		Args: takes(0, 0), RunE: show,
 	}
-	cmd.PersistentFlags().StringVar(&path, "path", "", "the branch whose pool is meant (default the top of the tree)")
+	cmd.PersistentFlags().StringVar(&path, "path", "", "the branch whose pool is meant (default all that the daemon reaches)")
 	cmd.AddCommand(
 		&cobra.Command{Use: "show", Short: "Show the pools and their machines", Example: "  tierctl pool show --path az-a", Args: takes(0, 0), RunE: show},
 		a.resizeCommand("grow", "Start more nodes, up to pool.max", &path, (*client.Client).Grow),
@@ -37,28 +37,9 @@ func (a *app) poolCommand() *cobra.Command {
 	return cmd
 }
 
-// poolPaths returns the branch that was named, or else the top of each tree that the daemon sees.
-func poolPaths(ctx context.Context, c *client.Client, given string) ([]string, error) {
-	if given != "" {
-		path, err := fullPath(ctx, c, given)
-		return []string{path}, err
-	}
-	root, err := c.Tree(ctx, 1)
-	if err != nil || root.Kind != tier.Coordinator {
-		return []string{""}, err
-	}
-	var paths []string
-	for _, child := range root.Children {
-		if child.Kind == tier.Branch {
-			paths = append(paths, child.Name)
-		}
-	}
-	return paths, nil
-}
-
-// findPools returns the pools that have a provider, at and below a path.
-func findPools(ctx context.Context, c *client.Client, given string) ([]tier.Pool, error) {
-	paths, err := poolPaths(ctx, c, given)
+// findPools returns the pools at and below a path, and the branches there that did not answer.
+func findPools(ctx context.Context, c *client.Client, path string) ([]tier.Pool, error) {
+	top, err := c.Pool(ctx, path)
 	if err != nil {
 		return nil, err
 	}
@@ -66,20 +47,14 @@ func findPools(ctx context.Context, c *client.Client, given string) ([]tier.Pool
 	var add func(tier.Pool)
 	add = func(pool tier.Pool) {
 		children := pool.Children
-		if pool.Children = nil; pool.Provider != "" {
+		if pool.Children = nil; pool.Provider != "" || pool.Error != "" {
 			pools = append(pools, pool)
 		}
 		for _, child := range children {
 			add(child)
 		}
 	}
-	for _, path := range paths {
-		pool, err := c.Pool(ctx, path)
-		if err != nil {
-			return nil, err
-		}
-		add(pool)
-	}
+	add(top)
 	return pools, nil
 }
 
@@ -116,14 +91,7 @@ func (a *app) resizeCommand(way, short string, path *string, send resize) *cobra
 					return misusef("%q is not a number of nodes; a branch is named with --path", args[0])
 				}
 			}
-			paths, err := poolPaths(ctx, c, *path)
-			if err != nil {
-				return err
-			}
-			if len(paths) != 1 {
-				return misusef("this coordinator reaches %d branches; name one with --path", len(paths))
-			}
-			grant, err := send(c, ctx, paths[0], tier.Resize{Nodes: nodes})
+			grant, err := send(c, ctx, *path, tier.Resize{Nodes: nodes})
 			if err != nil {
 				return err
 			}

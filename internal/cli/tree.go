@@ -100,25 +100,3 @@ func walkTree(tree tier.Tree, above string, visit func(path string, tree tier.Tr
 		walkTree(child, above, visit)
 	}
 }
-
-// fullPath lets a user name a tier by the end of its path, such as n1 or az-a/n1, if only one fits.
-func fullPath(ctx context.Context, c *client.Client, given string) (string, error) {
-	root, err := c.Tree(ctx, 0)
-	if err != nil {
-		return "", err
-	}
-	var fits []string
-	given = strings.Trim(given, "/")
-	walkTree(root, "", func(path string, _ tier.Tree) {
-		if strings.HasSuffix("/"+path, "/"+given) && !slices.Contains(fits, path) {
-			fits = append(fits, path)
-		}
-	})
-	switch {
-	case len(fits) == 0 || slices.Contains(fits, given):
-		return given, nil
-	case len(fits) > 1:
-		return "", fmt.Errorf("%s could be %s; give more of its path", given, strings.Join(fits, " or "))
-	}
-	return fits[0], nil
-}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -31,7 +32,7 @@ func Parse(file string, data []byte, serviceName string) ([]Document, error) {
 	}
 	roots, err := parseTrees(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
+		return nil, fmt.Errorf("%s: %w%s", file, err, likelyCause(text))
 	}
 	if len(roots) == 0 {
 		return nil, fmt.Errorf(`%s is empty; the least task is {"command": ["echo", "hello"]}`, file)
@@ -44,6 +45,22 @@ func Parse(file string, data []byte, serviceName string) ([]Document, error) {
 		}
 	}
 	return documents, nil
+}
+
+// likelyCause names a common slip that a file which does not parse has, ready to end a message.
+func likelyCause(text string) string {
+	for _, slip := range []struct{ pattern, advice string }{
+		{"(?m)^```", "remove the ``` lines around it"},
+		{`(?m)^\s*/[/*]`, "start a comment with #, not with // or /*"},
+		{`[\x{201c}\x{201d}]`, `use plain " quotes, not typographic ones`},
+		{`\x{a0}`, "it has a no-break space; use plain spaces"},
+		{`\A[^{[](?s:.*)\n\t`, "indent YAML with spaces, not tabs"},
+	} {
+		if regexp.MustCompile(slip.pattern).MatchString(text) {
+			return " (" + slip.advice + ")"
+		}
+	}
+	return ""
 }
 
 // parseTrees tries JSON first, because not all of it is YAML. YAML then forgives a trailing comma.
@@ -67,8 +84,6 @@ func parseYAML(text string) (roots []*yaml.Node, err error) {
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
 			return roots, nil
-		case err != nil && strings.Contains(text, "\n\t"):
-			return nil, fmt.Errorf("%w (indent YAML with spaces, not tabs)", err)
 		case err != nil:
 			return nil, err
 		case len(document.Content) > 0 && !isNull(document.Content[0]):

@@ -2,7 +2,6 @@ package taskfile
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -58,26 +57,28 @@ func TestEveryWayOfSavingGivesTheSameTask(t *testing.T) {
 func TestKindsAndFaults(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"command":["\ud83d\ude00"]}` + "\n" + `{"command":["b"]}`: `[{"Task":{"command":["😀"]}},{"Task":{"command":["b"]}}]`,
-		`[{"command":["a"]}]`:                `[{"Batch":[{"command":["a"]}]}]`,
-		"tasks:\n- command: [a]":             `[{"Batch":[{"command":["a"]}]}]`,
-		"name: web\ntask: {command: [a]}":    `[{"Service":{"name":"web","task":{"command":["a"]}}}]`,
-		"task: {command: [a]}":               "f:1: name: a service needs one",
-		"command: [a]\nretires: 1":           "f:2: retires: is not a field; did you mean retries?",
-		"comand: [a]":                        "f:1: comand: is not a field; did you mean command?",
-		"{\"command\": [\"a\"],\n\"zzz\":1}": "f:2: zzz: is not a field; the fields here are id, command,",
-		"command: [a]\ncommand: [b]":         "f:2: command: is given twice",
-		"command: echo hi":                   `for a shell, write ["sh", "-c", "echo hi"]`,
-		"command: [a]\ntimeout: 30":          `f:2: timeout: "30" is not a duration`,
-		"command: [a]\nretries: 1.000":       `f:2: retries: "1.000" is not a whole number`,
-		"command: [a]\nenv: [A=b]":           "f:2: env: must be names with values",
-		"command: [a, {}]":                   "f:1: command[1]: must be a single value; put it in quotes",
-		"command: [a]\nenv:\n\tA: b":         "indent YAML with spaces",
-		"{\"command\":\n[\"a\" \"b\"]}":      "f: line 2 is not valid JSON",
-		"{\u201ccommand\u201d: [\"a\"]}":     "f: line 1 is not valid JSON",
-		`{"command": ["a"`:                   "it ends before its last bracket",
-		"# nothing\n":                        "f is empty",
-		"kind: Pod":                          "f:1: this is not a task",
-		"command: [a]\nenv: &e {<<: *e}":     "repeats its aliases too many times",
+		`[{"command":["a"]}]`:                               `[{"Batch":[{"command":["a"]}]}]`,
+		"tasks:\n- command: [a]":                            `[{"Batch":[{"command":["a"]}]}]`,
+		"name: web\ntask: {command: [a]}":                   `[{"Service":{"name":"web","task":{"command":["a"]}}}]`,
+		"task: {command: [a]}":                              "f:1: name: a service needs one",
+		"command: [a]\nretires: 1":                          "f:2: retires: is not a field; did you mean retries?",
+		"comand: [a]":                                       "f:1: comand: is not a field; did you mean command?",
+		"{\"command\": [\"a\"],\n\"zzz\":1}":                "f:2: zzz: is not a field; the fields here are id, command,",
+		"command: [a]\ncommand: [b]":                        "f:2: command: is given twice",
+		"command: echo hi":                                  `for a shell, write ["sh", "-c", "echo hi"]`,
+		"command: [a]\ntimeout: 30":                         `f:2: timeout: "30" is not a duration`,
+		"command: [a]\nretries: 1.000":                      `f:2: retries: "1.000" is not a whole number`,
+		"command: [a]\nenv: [A=b]":                          "f:2: env: must be names with values",
+		"command: [a, {}]":                                  "f:1: command[1]: must be a single value; put it in quotes",
+		"command: [a]\nenv:\n\tA: b":                        "indent YAML with spaces",
+		"{\"command\":\n[\"a\" \"b\"]}":                     "f: line 2 is not valid JSON",
+		"{\u201ccommand\u201d: [\"a\"]}":                    "f: line 1 is not valid JSON",
+		`{"command": ["a"`:                                  "it ends before its last bracket",
+		"# nothing\n":                                       "f is empty",
+		"// a task\n{\"command\": [\"a\"],\n\"id\": \"b\"}": "start a comment with #",
+		"```yaml\ncommand: [a]\n```":                        "remove the ``` lines",
+		"kind: Pod":                                         "f:1: this is not a task",
+		"command: [a]\nenv: &e {<<: *e}":                    "repeats its aliases too many times",
 		"stages:\n- name: a\n  task:\n    command: [x]\n    resources: {cpu: -1}":          "f:5: stages[0].task.resources.cpu: -1 is negative",
 		"stages:\n- name: a\n  task: {command: [x]}\n  after: [b]":                         `f:4: stages[0].after: "a" follows "b"`,
 		"stages:\n- &a {name: a, count: 1_000, task: {command: [x]}}\n- {<<: *a, name: b}": `{"name":"b","task":{"command":["x"]},"count":1000}`,
@@ -105,7 +106,7 @@ func FuzzParse(f *testing.F) {
 					continue
 				}
 				if again := parsed(t, string(data)); err != nil || !strings.Contains(again, string(data)) {
-					t.Fatal(fmt.Sprint(string(data), " came back as ", again, err))
+					t.Fatalf("%s came back as %s, %v", data, again, err)
 				}
 			}
 		}
