@@ -143,6 +143,9 @@ func (c *cgroups) stepIn(sys *syscall.SysProcAttr) error {
 // forked takes the peon out of the out-of-memory killer's sight. Sharing a CPU weight does no harm
 // for a moment, so that waits for stepOut, which a run of brief tasks never needs.
 func (c *cgroups) forked() {
+	if c.cpu.parent == c.memory.parent { // mounted as one, so leaving either leaves both
+		c.cpu.stepOut()
+	}
 	c.memory.stepOut()
 	runtime.UnlockOSThread()
 }

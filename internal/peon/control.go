@@ -124,6 +124,9 @@ func (p *peon) obey(frame protocol.Frame, now int64) error {
 		if p.leaveAt == never { // else the master will see this peon go, and use another
 			p.start(now)
 		}
+		if len(frame) > inboxBytes {
+			p.shedLaunch()
+		}
 	case protocol.KindStop:
 		var stop protocol.Stop
 		if err := frame.Decode(&stop); err != nil {

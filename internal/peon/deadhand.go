@@ -74,8 +74,8 @@ func (d *deadhand) drop(i int) {
 // hear reads from a caller and reports whether to keep it. It reads on after the answer, because
 // closing a socket with a body unread would reset the connection, and could lose the answer.
 func (d *deadhand) hear(c *caller, now int64) bool {
-	var buffer [1024]byte
-	n, err := unix.Read(c.fd, buffer[:])
+	buffer := scratch[:4<<10]
+	n, err := unix.Read(c.fd, buffer)
 	if n <= 0 {
 		return wouldBlock(err)
 	}

@@ -48,6 +48,16 @@ func (p *peon) start(now int64) {
 	}
 }
 
+// shedLaunch lets a large launch be collected. Its strings are all parts of one, so none may be kept.
+func (p *peon) shedLaunch() {
+	l := &p.launch
+	l.Attempt, p.record.Attempt = strings.Clone(l.Attempt), strings.Clone(p.record.Attempt)
+	l.Command, l.Env, l.Dir = nil, nil, ""
+	for i := 0; i+1 < len(l.Files); i += 2 {
+		l.Files[i], l.Files[i+1] = strings.Clone(l.Files[i]), ""
+	}
+}
+
 // furnish makes all that the task needs from the node. The record comes first, so that an attempt
 // with no record has no files either.
 func (p *peon) furnish() error {

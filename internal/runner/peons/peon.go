@@ -160,7 +160,11 @@ func (p *peon) reapLater() {
 // hear takes a record, from a peon or from its file.
 func (r *Runner) hear(p *peon, record *protocol.Record) {
 	a := p.attempt
-	if a == nil || a.Attempt != record.Attempt || a.phase == leaf.Ended {
+	if a == nil || a.phase == leaf.Ended {
+		return
+	}
+	if a.Attempt != record.Attempt {
+		r.retire(p) // it has thawed, and does not run what its file named; burying it settles the rest
 		return
 	}
 	switch record.Phase {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -33,6 +34,14 @@ var peonProgram string
 func TestMain(m *testing.M) {
 	if role := os.Getenv("TEST_ROLE"); role != "" {
 		play(role)
+		return
+	}
+	// The tests mostly wait, so more of them may run at once than there are cores.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	if peonProgram = os.Getenv("TEST_PEON"); peonProgram != "" {
+		m.Run()
 		return
 	}
 	dir, err := os.MkdirTemp("", "peon")

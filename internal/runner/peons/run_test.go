@@ -3,6 +3,7 @@ package peons
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -182,4 +183,14 @@ func TestIdlePeonsRetire(t *testing.T) {
 	n.until("its directory is gone", func() bool { return len(n.peons()) == 0 })
 	equal(t, slices.ContainsFunc(append(cgroups, n.layout.Task("a")), exists), false)
 	n.run(shell("b", "true"), "")
+}
+
+func TestSignalsThatTheDaemonIgnoresReachTasks(t *testing.T) {
+	t.Parallel()
+	underNohup := filepath.Join(t.TempDir(), "peon")
+	script := fmt.Sprintf(`printf '#!/bin/sh\ntrap "" HUP INT TSTP\nexec %s "$@"\n' >%s && chmod +x %[2]s`, peonProgram, underNohup)
+	must(t, exec.Command("sh", "-c", script).Run())
+	n := newRig(t, Config{Peon: underNohup})
+	n.run(leaf.Launch{Attempt: "a", Command: []string{"grep", "SigIgn", "/proc/self/status"}}, "")
+	equal(t, n.output("a", runner.Stdout), "SigIgn:\t0000000000000000\n")
 }

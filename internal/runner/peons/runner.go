@@ -166,8 +166,8 @@ func (r *Runner) Renew(renew leaf.Renew) {
 	defer r.mu.Unlock()
 	for _, id := range renew.Attempts {
 		a := r.attempts[id]
-		// One that waits for a peon has no peon to refuse the extension of a lease that has run out.
-		if a == nil || a.phase == leaf.Ended || (r.pool.holds(a) && time.Until(a.Lease) <= 0) {
+		// An inherited attempt's lease is known only to its peon, which makes the same check.
+		if a == nil || a.phase == leaf.Ended || (!a.inherited && time.Until(a.Lease) <= 0) {
 			continue
 		}
 		if renew.Until.After(a.Lease) {
