@@ -1,7 +1,6 @@
 package peon
 
 import (
-	"runtime"
 	"strconv"
 	"syscall"
 
@@ -30,7 +29,8 @@ type cgroups struct {
 	milliCPU, memoryLimit int64
 	oomKills              int64
 	unifiedFD             int
-	spent                 bool
+	// spent means that the cgroups must be made anew for the next task.
+	spent bool
 }
 
 type cgroup struct {
@@ -69,9 +69,6 @@ func (c *cgroups) limit(milliCPU, memory int64) error {
 		return err
 	}
 	c.milliCPU, c.memoryLimit = milliCPU, memory
-	if memory > 0 {
-		c.oomKills = c.countOOMKills()
-	}
 	return nil
 }
 
@@ -120,22 +117,22 @@ func (c *cgroups) setMemory(bytes int64) error {
 	return nil
 }
 
-func (c *cgroups) countOOMKills() int64 {
-	return c.unified.number("memory.events", "oom_kill ") + c.memory.number("memory.oom_control", "oom_kill ")
+// ranOutOfMemory must be asked once after every task, for it goes by a count that only rises.
+func (c *cgroups) ranOutOfMemory() bool {
+	if c.memoryLimit <= 0 && !c.unified.made {
+		return false
+	}
+	before := c.oomKills
+	c.oomKills = c.unified.number("memory.events", "oom_kill ") + c.memory.number("memory.oom_control", "oom_kill ")
+	return c.oomKills > before
 }
 
-func (c *cgroups) ranOutOfMemory() bool { return c.memoryLimit > 0 && c.countOOMKills() > c.oomKills }
-
-// stepIn sees to it that the next child is born in the cgroups. If it succeeds, call forked.
+// stepIn sees to it that this thread's next child is born in the cgroups. Call forked afterwards.
 func (c *cgroups) stepIn(sys *syscall.SysProcAttr) error {
 	sys.UseCgroupFD, sys.CgroupFD = c.unified.made, c.unifiedFD
-	runtime.LockOSThread()
 	err := c.cpu.stepIn()
 	if err == nil && c.memoryLimit > 0 {
 		err = c.memory.stepIn()
-	}
-	if err != nil {
-		runtime.UnlockOSThread()
 	}
 	return err
 }
@@ -147,7 +144,6 @@ func (c *cgroups) forked() {
 		c.cpu.stepOut()
 	}
 	c.memory.stepOut()
-	runtime.UnlockOSThread()
 }
 
 func (c *cgroups) stepOut() { c.cpu.stepOut() }
@@ -171,7 +167,7 @@ func (c *cgroups) remove() {
 			g.made = false
 		}
 	}
-	c.milliCPU, c.memoryLimit, c.unifiedFD, c.spent = -1, -1, 0, false
+	c.milliCPU, c.memoryLimit, c.oomKills, c.unifiedFD, c.spent = -1, -1, 0, 0, false
 }
 
 func (g *cgroup) make() error {

@@ -1,6 +1,7 @@
 package peon
 
 import (
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -10,6 +11,10 @@ import (
 	"github.com/tasktier/tasktier/internal/peon/proc"
 	"github.com/tasktier/tasktier/internal/peon/protocol"
 )
+
+// usualSlackNS is the timer slack that Linux gives a process. A peon is started with far more, and a
+// task must not inherit that.
+const usualSlackNS = 50_000
 
 // start carries out p.launch.
 func (p *peon) start(now int64) {
@@ -94,6 +99,9 @@ func (p *peon) fork() (what string, err error) {
 	}
 	// Pdeathsig follows the forking thread. No goroutine of a peon exits while locked, so no thread ends.
 	sys := syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL, PidFD: &a.pidfd, Credential: credential(&p.setup)}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, usualSlackNS, 0, 0, 0)
 	if err := p.cgroups.stepIn(&sys); err != nil {
 		return "join a cgroup", nodeError{err}
 	}

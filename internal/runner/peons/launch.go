@@ -69,6 +69,8 @@ func finalRun(record *protocol.Record, memoryLimit int64) task.Run {
 		run.ExitCode = new(int(record.ExitCode))
 	}
 	switch {
+	case run.Reason == task.ReasonOutOfMemory && memoryLimit == 0:
+		run.Message = "killed because the node ran out of memory"
 	case run.Reason == task.ReasonOutOfMemory:
 		run.Message = fmt.Sprintf("killed at its memory limit of %s; ask for more in resources.memory", task.Size(memoryLimit))
 	case run.Reason != "":

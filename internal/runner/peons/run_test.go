@@ -90,6 +90,9 @@ func TestEnvironmentHoldsNothingOfTheDaemons(t *testing.T) {
 	dir := n.layout.Task("env")
 	equal(t, strings.Join(got, " "), "A=b=c HOME=/h PATH="+defaultPath+" TASK_DIR="+dir+" TASK_RESULT="+dir+"/.task-result")
 
+	n.run(leaf.Launch{Attempt: "slack", Command: []string{"cat", "/proc/self/timerslack_ns"}}, "")
+	equal(t, n.output("slack", runner.Stdout), "50000\n")
+
 	n.run(shell("fds", `ls /proc/$$/fd; cat; [ -d "$HOME" ]`), "")
 	equal(t, n.output("fds", runner.Stdout), "0\n1\n2\n")
 }

@@ -7,9 +7,12 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"runtime"
 	"strconv"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/tasktier/tasktier/deadhand"
 	"github.com/tasktier/tasktier/internal/peon/proc"
@@ -79,9 +82,20 @@ func (r *Runner) startPeon(p *peon) error {
 	if files[protocol.DeadhandFD], p.entry.DeadhandURL, err = r.listenDeadhand(); err != nil {
 		return err
 	}
-	p.child, err = os.StartProcess(r.config.Peon, []string{"peon", string(r.layout), p.name},
-		&os.ProcAttr{Dir: "/", Env: peonEnv, Files: files[:], Sys: &syscall.SysProcAttr{Setsid: true}})
+	p.child, err = r.exec(p, files[:])
 	return err
+}
+
+// exec starts the peon with lax timers, which it inherits from this thread. Whenever a Go program
+// wakes, its monitor thread naps for 20 µs some fifty times, and that would double a peon's cost. The
+// peon's own deadlines are on a timerfd, which has no slack.
+func (r *Runner) exec(p *peon, files []*os.File) (*os.Process, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(10*time.Millisecond), 0, 0, 0)
+	defer func() { _ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) }()
+	return os.StartProcess(r.config.Peon, []string{"peon", string(r.layout), p.name},
+		&os.ProcAttr{Dir: "/", Env: peonEnv, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
 }
 
 func (r *Runner) introduce(p *peon, mark int64) error {
