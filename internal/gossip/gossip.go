@@ -16,6 +16,9 @@ import (
 	"github.com/hashicorp/memberlist"
 )
 
+// defaultBeat is how long a ping may take.
+const defaultBeat = time.Second
+
 // Config describes one member. A branch that has a parent runs two: a replica and a child.
 type Config struct {
 	// Address is the host and port to listen on, for UDP and TCP; port 0 picks a free one.
@@ -47,15 +50,17 @@ type Member struct {
 	address string
 	roster  *roster
 	keys    *keys
+	// renamed has a child take its new id straight to the replicas, which gossip might miss.
+	renamed chan struct{}
 
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 }
 
 // Start listens, and then joins and rejoins the pool until Close.
-func Start(config Config) (*Member, error) { return start(config, time.Second) }
+func Start(config Config) (*Member, error) { return start(config, defaultBeat) }
 
-// start takes the time between probes, in which every other wait is measured.
+// start takes the beat, in which every other wait is measured.
 func start(config Config, beat time.Duration) (*Member, error) {
 	if config.Log == nil {
 		config.Log = slog.New(slog.DiscardHandler)
@@ -67,7 +72,7 @@ func start(config Config, beat time.Duration) (*Member, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot gossip on %s: %w", config.Address, err)
 	}
-	m := &Member{config: config, address: transport.advertised.String(), roster: newRoster(card{URL: config.URL})}
+	m := &Member{config: config, address: transport.advertised.String(), roster: newRoster(card{URL: config.URL}), renamed: make(chan struct{}, 1)}
 	if m.keys, err = newKeys(); err == nil {
 		m.list, err = memberlist.Create(m.settings(transport, beat))
 	}
@@ -79,6 +84,7 @@ func start(config Config, beat time.Duration) (*Member, error) {
 	m.workers.Go(func() { m.keepJoined(ctx, beat) })
 	if config.Suspect != nil {
 		m.workers.Go(func() { m.roster.report(ctx, config.Suspect) })
+		m.workers.Go(func() { m.callRoll(ctx, beat) })
 	}
 	return m, nil
 }
@@ -91,13 +97,13 @@ func (m *Member) settings(transport *transport, beat time.Duration) *memberlist.
 	c.Keyring = m.keys.ring
 	c.Delegate, c.Events = m.roster, m.roster
 	c.Logger = log.New(debugWriter{m.config.Log}, "", 0)
-	c.ProbeInterval, c.ProbeTimeout = beat, beat/2
-	c.GossipInterval = beat / 2
-	c.PushPullInterval = 30 * beat
-	c.GossipToTheDeadTime = 30 * beat
-	c.TCPTimeout = 3 * time.Second
-	// A wrong suspicion only holds back offers for a moment, so it may be quicker than is usual.
-	c.SuspicionMult, c.SuspicionMaxTimeoutMult, c.AwarenessMaxMultiplier = 3, 2, 4
+	// The pool's own pace is slow. At the usual one a large pool is never idle, and on a starved
+	// machine late answers breed suspicions and those more load. Speed comes from the roll call.
+	c.ProbeInterval, c.ProbeTimeout = 5*beat, beat
+	c.GossipInterval = beat
+	c.PushPullInterval, c.GossipToTheDeadTime = 60*beat, 60*beat
+	c.TCPTimeout = 5 * time.Second
+	c.SuspicionMult, c.RetransmitMult = 3, 2
 	// The packets are small, and the compressor costs more than all the rest.
 	c.EnableCompression = false
 	return c
@@ -116,6 +122,7 @@ func (m *Member) SetID(id string) {
 	if m.roster.setID(id) {
 		// The news is queued at once; the only error says that it has not all been sent yet.
 		_ = m.list.UpdateNode(time.Nanosecond)
+		signal(m.renamed)
 	}
 }
 

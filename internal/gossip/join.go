@@ -86,23 +86,27 @@ func (m *Member) pool() string {
 // them all, and a replica for its fellows; so the parts of a split pool meet through the replicas.
 // Calling back lost members only makes that quicker.
 func (m *Member) keepJoined(ctx context.Context, beat time.Duration) {
-	for failures := 0; ; {
+	for failures, announce := 0, false; ; {
 		if err := m.keys.use(m.pool(), m.config.Tokens()); err != nil {
 			m.config.Log.Error("cannot change the gossip keys", "error", err)
 		}
 		var seeds []string
-		if m.config.URL != "" || len(m.Replicas()) == 0 {
+		if m.config.URL != "" || announce || len(m.Replicas()) == 0 {
 			seeds = m.seeds(ctx)
 		}
 		if err := m.join(seeds); err == nil {
-			failures = 0
+			failures, announce = 0, announce && len(seeds) == 0
 		} else if failures++; failures == 3 && ctx.Err() == nil {
 			m.config.Log.Warn("cannot gossip with the replicas, so a dead child is noticed late: open these ports for UDP and TCP, and check that the tokens match",
 				"addresses", seeds, "error", err)
 		}
 		_ = m.join(m.roster.callBack()) // Most are truly gone.
-		if !pause(ctx, 2*beat+rand.N(2*beat)) {
+		select {
+		case <-ctx.Done():
 			return
+		case <-m.renamed:
+			announce = true
+		case <-time.After(2*beat + rand.N(2*beat)):
 		}
 	}
 }

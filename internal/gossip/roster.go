@@ -25,6 +25,9 @@ func (c card) encode() []byte {
 type entry struct {
 	card    card
 	address string
+	// The rest is from the roll call.
+	answered time.Time
+	misses   int
 }
 
 // loss is a card that no live member holds.
@@ -37,8 +40,8 @@ type loss struct {
 type roster struct {
 	mu      sync.Mutex
 	own     card
-	live    map[string]entry // by gossip name
-	holders map[card]int
+	live    map[string]*entry // by gossip name
+	holders map[card]int      // counts the live members that are not silent
 	lost    map[card]*loss
 	// news holds, for report, whether each id that has changed is now suspected.
 	news map[string]bool
@@ -47,7 +50,7 @@ type roster struct {
 
 func newRoster(own card) *roster {
 	return &roster{
-		own: own, live: map[string]entry{}, holders: map[card]int{}, lost: map[card]*loss{},
+		own: own, live: map[string]*entry{}, holders: map[card]int{}, lost: map[card]*loss{},
 		news: map[string]bool{}, wake: make(chan struct{}, 1),
 	}
 }
@@ -84,26 +87,33 @@ func (r *roster) NotifyUpdate(node *memberlist.Node) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.holders[c]++; r.holders[c] == 1 {
-		delete(r.lost, c)
-		r.tell(c, false)
-	}
-	r.release(node.Name)
-	r.live[node.Name] = entry{c, node.Address()}
+	e := &entry{card: c, address: node.Address()}
+	r.hold(e)
+	r.remove(node.Name)
+	r.live[node.Name] = e
 }
 
 func (r *roster) NotifyLeave(node *memberlist.Node) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.release(node.Name)
+	r.remove(node.Name)
 }
 
-func (r *roster) release(name string) {
-	e, ok := r.live[name]
-	if !ok {
-		return
+func (r *roster) remove(name string) {
+	if e := r.live[name]; e != nil && !e.silent() {
+		r.release(e)
 	}
 	delete(r.live, name)
+}
+
+func (r *roster) hold(e *entry) {
+	if r.holders[e.card]++; r.holders[e.card] == 1 {
+		delete(r.lost, e.card)
+		r.tell(e.card, false)
+	}
+}
+
+func (r *roster) release(e *entry) {
 	if r.holders[e.card]--; r.holders[e.card] > 0 {
 		return
 	}
@@ -120,8 +130,12 @@ func (r *roster) tell(c card, suspected bool) {
 		return
 	}
 	r.news[c.ID] = suspected
+	signal(r.wake)
+}
+
+func signal(c chan<- struct{}) {
 	select {
-	case r.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
