@@ -26,9 +26,7 @@ func (r *Raft) Backup(ctx context.Context, w io.Writer) error {
 	if err := json.NewEncoder(w).Encode(label{format, r.config.Dir.kind}); err != nil {
 		return err
 	}
-	return writeImage(w, func(visit visitor) error {
-		return r.scan(index, func(key, value []byte) error { return errors.Join(ctx.Err(), visit(key, value)) })
-	})
+	return writeImage(w, r.until(ctx, index))
 }
 
 // Restore fills an empty data directory from a backup, as the only replica of a new group. A backup

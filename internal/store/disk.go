@@ -34,6 +34,9 @@ type disk struct {
 	log       *wal.Log
 	snapshots *raft.FileSnapshotStore
 	logger    *slog.Logger
+	// ctx ends when the store is closed.
+	ctx    context.Context
+	cancel context.CancelFunc
 
 	// base describes the newest snapshot, as of the last refresh.
 	base atomic.Pointer[raft.SnapshotMeta]
@@ -62,6 +65,7 @@ func openDisk(dir *Dir, logger *slog.Logger) (*disk, error) {
 		err := fmt.Errorf("%w: %s has no snapshot of the entries before %d", wal.ErrDamaged, d.dir, first)
 		return nil, errors.Join(advise(err), d.log.Close())
 	}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
 	return d, nil
 }
 
@@ -197,8 +201,16 @@ func (d *disk) records(through uint64) ([]tier.Record, error) {
 	return records, err
 }
 
-func (d *disk) image(w io.Writer, through uint64) error {
-	return writeImage(w, func(visit visitor) error { return d.scan(through, visit) })
+// until returns a scan up to entry through that stops when ctx ends.
+func (d *disk) until(ctx context.Context, through uint64) func(visitor) error {
+	return func(visit visitor) error {
+		return d.scan(through, func(key, value []byte) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return visit(key, value)
+		})
+	}
 }
 
 // snapshot stores what scan visits as the state after entry index.
@@ -230,11 +242,11 @@ func (d *disk) grew() {
 	}
 }
 
-// keepCompact calls compact whenever the log is overgrown, until ctx ends.
-func (d *disk) keepCompact(ctx context.Context, compact func() error) {
+// keepCompact calls compact whenever the log is overgrown, until the store is closed.
+func (d *disk) keepCompact(compact func() error) {
 	for failing := false; ; {
 		select {
-		case <-ctx.Done():
+		case <-d.ctx.Done():
 			return
 		case <-d.due:
 		}
@@ -244,11 +256,11 @@ func (d *disk) keepCompact(ctx context.Context, compact func() error) {
 		err := errors.Join(compact(), d.refresh())
 		if err == nil {
 			d.compactions.Add(1)
-		} else if !failing && ctx.Err() == nil {
+		} else if !failing && d.ctx.Err() == nil {
 			d.logger.Warn("cannot compact the store's log; will try again", "error", err)
 		}
 		if failing = err != nil; failing {
-			pause(ctx, time.Second)
+			pause(d.ctx, time.Second)
 		}
 		d.grew()
 	}

@@ -22,6 +22,10 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	return err == nil && term == entry.Term
 }
 
+// StoreConfiguration makes Raft count a change of members as applied. Without it Raft would refuse
+// to snapshot until another commit had followed.
+func (f *fsm) StoreConfiguration(index uint64, _ raft.Configuration) { f.applied = index }
+
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return fsmSnapshot(*f), nil }
 
 // Restore has nothing to read: Raft has put the snapshot where scan finds it, and checked it.
@@ -31,7 +35,7 @@ type fsmSnapshot fsm
 
 // Persist runs beside Apply. It gives way to a later snapshot that the leader installs meanwhile.
 func (s fsmSnapshot) Persist(sink raft.SnapshotSink) error {
-	if err := s.disk.image(sink, s.applied); err != nil {
+	if err := writeImage(sink, s.disk.until(s.disk.ctx, s.applied)); err != nil {
 		return err
 	}
 	if base, err := s.disk.newest(); err != nil || base.Index > s.applied {

@@ -79,7 +79,7 @@ func (r *Raft) serveGreeting(w http.ResponseWriter, req *http.Request) {
 	if err == nil {
 		err = r.meet(g)
 	}
-	if err == nil && r.Leading() {
+	if err == nil && g.ID != r.id && r.Leading() {
 		err = r.welcome(g)
 	}
 	if err != nil {

@@ -119,11 +119,12 @@ func (g *group) add() *host {
 
 // move gives the host a new address.
 func (h *host) move() {
-	var server *httptest.Server
-	current := func() bool { return h.server == server }
-	server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	if h.server != nil {
+		h.server.Close()
+	}
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		switch handler := h.handler.Load(); {
-		case handler == nil || h.cut.Load() || !current():
+		case handler == nil || h.cut.Load():
 			w.WriteHeader(http.StatusBadGateway)
 		case req.Header.Get("Authorization") != "Bearer "+h.group.token.Load().(string):
 			w.WriteHeader(http.StatusUnauthorized)

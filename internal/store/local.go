@@ -19,8 +19,6 @@ const (
 // Local is a leaf's Store: the log and snapshots of a replica, without Raft.
 type Local struct {
 	*disk
-	ctx       context.Context
-	cancel    context.CancelFunc
 	compactor sync.WaitGroup
 
 	mu     sync.Mutex
@@ -34,8 +32,7 @@ func OpenLocal(dir *Dir, logger *slog.Logger) (*Local, error) {
 		return nil, err
 	}
 	l := &Local{disk: d}
-	l.ctx, l.cancel = context.WithCancel(context.Background())
-	l.compactor.Go(func() { d.keepCompact(l.ctx, l.compact) })
+	l.compactor.Go(func() { d.keepCompact(l.compact) })
 	return l, nil
 }
 
@@ -86,8 +83,7 @@ func (l *Local) write(entry []byte) (uint64, error) {
 
 func (l *Local) compact() error {
 	index := l.last()
-	err := l.snapshot(index, localTerm, raft.Configuration{}, func(visit visitor) error { return l.scan(index, visit) })
-	if err != nil {
+	if err := l.snapshot(index, localTerm, raft.Configuration{}, l.until(l.ctx, index)); err != nil {
 		return err
 	}
 	return l.log.DropThrough(index)

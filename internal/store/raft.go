@@ -59,8 +59,6 @@ type Raft struct {
 	raft      *raft.Raft
 	hush      *hush
 
-	ctx     context.Context
-	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	// calls is read-locked while a future is awaited: one that meets a shutdown may never be answered.
 	calls sync.RWMutex
@@ -90,7 +88,6 @@ func OpenRaft(config RaftConfig) (*Raft, error) {
 		return nil, err
 	}
 	r := &Raft{disk: d, config: config, stable: stable, id: raft.ServerID(stable.Value(keyID)), hush: newHush(d.logger)}
-	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.turned.Store(new(make(chan struct{})))
 	if err := r.start(); err != nil {
 		r.cancel()
@@ -99,7 +96,7 @@ func OpenRaft(config RaftConfig) (*Raft, error) {
 	r.workers.Go(r.watchLead)
 	r.workers.Go(r.watchLeader)
 	r.workers.Go(r.keepMembership)
-	r.workers.Go(func() { d.keepCompact(r.ctx, r.compact) })
+	r.workers.Go(func() { d.keepCompact(r.compact) })
 	return r, nil
 }
 

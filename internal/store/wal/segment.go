@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -8,19 +9,20 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/hashicorp/raft"
 )
 
-// A segment file is its magic, a salt, frames, then zeros. A frame is, in little-endian order:
+// A segment file is its magic, a salt (twice), frames, then zeros. A frame is, in little-endian order:
 //
 //	checksum 4 | length of data 4 | index 8 | term 8 | place in its batch 2 | type 1 | data
 //
 // The checksum starts from the salt, so that no user's bytes can pass for a frame.
 const (
 	magic         = "ttwal\x00\x00\x01"
-	segmentHeader = len(magic) + 4
+	segmentHeader = len(magic) + 8
 	frameHeader   = 27
 	suffix        = ".wal"
 
@@ -54,12 +56,16 @@ func (s *segment) offset(index uint64) int64 {
 
 func (s *segment) end() int64 { return s.offset(s.next()) }
 
+// segmentStart repeats the salt: were it damaged unnoticed, every frame would pass for a torn write.
+func segmentStart(salt []byte) []byte { return slices.Concat([]byte(magic), salt, salt) }
+
 func createSegment(dir string, first uint64) (*segment, error) {
-	header := append([]byte(magic), 0, 0, 0, 0)
-	rand.Read(header[len(magic):])
+	var salt [4]byte
+	rand.Read(salt[:])
+	header := segmentStart(salt[:])
 	s := &segment{
 		path:  filepath.Join(dir, fmt.Sprintf("%020d%s", first, suffix)),
-		salt:  binary.LittleEndian.Uint32(header[len(magic):]),
+		salt:  binary.LittleEndian.Uint32(salt[:]),
 		first: first,
 		size:  int64(segmentHeader),
 	}
@@ -80,7 +86,7 @@ func openSegment(path string, first uint64) (*segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(content) < segmentHeader || string(content[:len(magic)]) != magic {
+	if len(content) < segmentHeader || !bytes.HasPrefix(content, segmentStart(content[len(magic):][:4])) {
 		return nil, fmt.Errorf("%w: %s has a bad header", ErrDamaged, path)
 	}
 	s := &segment{path: path, salt: binary.LittleEndian.Uint32(content[len(magic):]), first: first, size: int64(len(content))}
