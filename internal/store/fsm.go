@@ -26,19 +26,25 @@ func (f *fsm) Apply(entry *raft.Log) any {
 // to snapshot until another commit had followed.
 func (f *fsm) StoreConfiguration(index uint64, _ raft.Configuration) { f.applied = index }
 
-func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return fsmSnapshot(*f), nil }
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
+	base, err := f.disk.newest()
+	return fsmSnapshot{*f, base.ID}, err
+}
 
 // Restore has nothing to read: Raft has put the snapshot where scan finds it, and checked it.
 func (f *fsm) Restore(io.ReadCloser) error { return f.disk.refresh() }
 
-type fsmSnapshot fsm
+type fsmSnapshot struct {
+	fsm
+	base string
+}
 
 // Persist runs beside Apply. It gives way to a later snapshot that the leader installs meanwhile.
 func (s fsmSnapshot) Persist(sink raft.SnapshotSink) error {
 	if err := writeImage(sink, s.disk.until(s.disk.ctx, s.applied)); err != nil {
 		return err
 	}
-	if base, err := s.disk.newest(); err != nil || base.Index > s.applied {
+	if base, err := s.disk.newest(); err != nil || base.ID != s.base {
 		return errors.Join(errors.New("a later snapshot has arrived"), err)
 	}
 	return nil
