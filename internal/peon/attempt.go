@@ -145,6 +145,9 @@ func (p *peon) finish(now int64) {
 		p.readResult()
 	}
 	r.Note = clip(r.Note)
+	if p.heap.spent() {
+		r.Spent = 1
+	}
 	_ = p.journal.write(r) // if this fails too, the master that is connected or comes next is still told
 	p.control.send(r)
 
@@ -152,7 +155,6 @@ func (p *peon) finish(now int64) {
 	if r.Reason == "" && now-a.began < brief {
 		p.briskUntil = now + brief
 	}
-	p.heap.settle()
 }
 
 func (p *peon) addNote(note string) {

@@ -110,7 +110,7 @@ func (p *peon) obeyInbox(now int64) error {
 }
 
 func (p *peon) obey(frame protocol.Frame, now int64) error {
-	p.heap.note(len(frame))
+	p.heap.note(2 * len(frame))
 	switch frame.Kind() {
 	case protocol.KindSetup:
 		if err := frame.Decode(&p.setup); err != nil {
@@ -121,6 +121,7 @@ func (p *peon) obey(frame protocol.Frame, now int64) error {
 		if p.attempt.live || p.setup.LogLimit <= 0 || frame.Decode(&p.launch) != nil || len(p.launch.Command) == 0 {
 			return protocol.ErrDamaged
 		}
+		p.heap.note(2*len(frame) + 256)
 		if p.leaveAt == never { // else the master will see this peon go, and use another
 			p.start(now)
 		}

@@ -2,18 +2,24 @@ package peon
 
 import "runtime"
 
-// garbageBytes is how much garbage a peon lets lie. Left to itself, Go would let 4 MiB.
-const garbageBytes = 96 << 10
+// The first collection of garbage doubles a peon's memory for good, with the collector's own tables.
+// Starting a new peon every few hundred tasks is cheaper, so a peon that has made this much garbage
+// asks to be retired. Only one that cannot wait for that collects, long before Go would at 4 MiB.
+const (
+	retireBytes  = 512 << 10
+	collectBytes = 768 << 10
+)
 
-// heap collects garbage early. It goes by an estimate, since asking the runtime stops the world.
-type heap struct{ garbage int }
+// heap estimates the garbage, since asking the runtime stops the world. Waiting, pings and output make none.
+type heap struct{ garbage, collected int }
 
-// note counts work on about size bytes.
-func (h *heap) note(size int) { h.garbage += 3*size + 256 }
+func (h *heap) note(bytes int) { h.garbage += bytes }
+
+func (h *heap) spent() bool { return h.garbage > retireBytes }
 
 func (h *heap) settle() {
-	if h.garbage > garbageBytes {
-		h.garbage = 0
+	if h.garbage-h.collected > collectBytes {
+		h.collected = h.garbage
 		runtime.GC()
 	}
 }

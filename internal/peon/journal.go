@@ -1,6 +1,8 @@
 package peon
 
 import (
+	"unsafe"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/tasktier/tasktier/internal/peon/protocol"
@@ -11,19 +13,18 @@ import (
 type journal struct {
 	path   string
 	fd     int
-	inode  uint64
+	cPath  *byte
 	buffer []byte
 }
 
 func (j *journal) open(path string) (err error) {
-	var stat unix.Stat_t
 	if j.fd, err = unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0); err == nil {
-		err = unix.Fstat(j.fd, &stat)
+		j.cPath, err = unix.BytePtrFromString(path)
 	}
 	if err != nil {
 		return failed("open "+path, err)
 	}
-	j.path, j.inode = path, stat.Ino
+	j.path = path
 	return nil
 }
 
@@ -39,11 +40,13 @@ func (j *journal) write(r *protocol.Record) error {
 	return nil
 }
 
-// inPlace reports whether a master could still find the file. A passing error is no proof that it cannot.
+// inPlace reports whether a master could still find the file. A passing error is no proof that it
+// cannot. It is asked for as long as a task runs, so it makes no garbage.
 func (j *journal) inPlace() bool {
 	var stat unix.Stat_t
-	if err := unix.Stat(j.path, &stat); err != nil {
-		return !is(err, unix.ENOENT) && !is(err, unix.ENOTDIR)
+	if unix.Fstat(j.fd, &stat) == nil && stat.Nlink == 0 {
+		return false
 	}
-	return stat.Ino == j.inode
+	_, _, errno := unix.Syscall(unix.SYS_FACCESSAT, 0, uintptr(unsafe.Pointer(j.cPath)), unix.F_OK) // the path is absolute
+	return errno != unix.ENOENT && errno != unix.ENOTDIR
 }

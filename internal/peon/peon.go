@@ -114,7 +114,6 @@ func (p *peon) wait(now int64) {
 
 func (p *peon) round(now int64) {
 	p.nextRound = now + roundEvery
-	p.heap.note(0)
 	if p.journal.inPlace() {
 		return
 	}

@@ -83,6 +83,9 @@ func (p *peon) furnish() error {
 			return err
 		}
 	}
+	if l.Memory > 0 || p.cgroups.unified.made || (p.cgroups.cpu.made && p.cgroups.cpu.thread == 0) {
+		p.heap.note(1024) // the paths of the cgroups' files
+	}
 	return p.cgroups.limit(l.MilliCPU, l.Memory)
 }
 

@@ -50,9 +50,10 @@ func (p *peon) pump(s *stream) bool {
 	if s.file == nil {
 		s.file = output.NewWriter(p.layout.File(p.record.Attempt, s.suffix), p.setup.LogLimit)
 		p.record.Leftovers++
+		p.heap.note(512)
 	}
 	if s.file.Add(scratch[:n]); s.file.Dropped > 0 {
-		p.heap.note(0)
+		p.heap.note(256)
 	}
 	return true
 }
@@ -64,7 +65,7 @@ func (p *peon) closeStreams() {
 			continue
 		}
 		// The bound is for a pipe that the task has passed to a process outside its tree.
-		for reads := 0; reads < 64*maxPipeBytes/len(scratch); reads++ {
+		for range 4 * maxPipeBytes / len(scratch) {
 			if !p.pump(s) {
 				break
 			}

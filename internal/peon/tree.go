@@ -51,7 +51,7 @@ func (p *peon) look(now int64) {
 
 func (p *peon) tree() []proc.Process {
 	tree := proc.Descendants(unix.Getpid())
-	p.heap.note(256 * (1 + len(tree)))
+	p.heap.note(1024 * (1 + len(tree)))
 	return tree
 }
 

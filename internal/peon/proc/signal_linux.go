@@ -12,7 +12,7 @@ func (id ID) Signal(sig unix.Signal) {
 	if p, found := Find(id.PID); !found || p.ID != id {
 		return
 	}
-	if err != nil || unix.PidfdSendSignal(fd, sig, nil, 0) == unix.ENOSYS { //nolint:errorlint // a bare errno
+	if err != nil || unix.PidfdSendSignal(fd, sig, nil, 0) == unix.ENOSYS {
 		_ = unix.Kill(id.PID, sig)
 	}
 }

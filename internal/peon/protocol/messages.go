@@ -112,6 +112,8 @@ type Record struct {
 	CPUTimeMS, PeakRSSBytes int64
 	// Leftovers counts the attempt's output files, and its directory if the task used it.
 	Leftovers int64
+	// Spent is 1 if the peon has grown, and would best be replaced.
+	Spent int64
 }
 
 func (*Setup) kind() Kind  { return KindSetup }
@@ -153,5 +155,6 @@ func (m *Record) fields(c codec) codec {
 	c.ints(&m.CPUTimeMS, &m.PeakRSSBytes, &m.Leftovers)
 	c.texts(&m.Attempt, &m.Reason, &m.Message, &m.Result, &m.Note)
 	c.intList(&m.Ports)
+	c.ints(&m.Spent)
 	return c
 }

@@ -81,7 +81,7 @@ func (r *Runner) greet(p *peon) error {
 	if err := r.reconnect(p); err != nil {
 		return err
 	}
-	_ = p.conn.SetReadDeadline(time.Now().Add(greetPatience))
+	_ = p.conn.SetReadDeadline(time.Now().Add(r.config.greetPatience))
 	record, err := p.receive()
 	_ = p.conn.SetReadDeadline(time.Time{})
 	if errors.Is(err, os.ErrDeadlineExceeded) {

@@ -120,6 +120,27 @@ func TestALaunchInFlightWhenTheMasterDiesRunsOnce(t *testing.T) {
 	equal(t, string(ran), "ran\n")
 }
 
+func TestPeonsThatStayFrozenHoldUpNoAnswer(t *testing.T) {
+	t.Parallel()
+	n := newRig(t, Config{})
+	pid := n.start(sleeper("running")).PID
+	_, busy := n.peonOf("running")
+	n.freeze(busy)
+	idle := frozenWithLaunch(n, sleeper("in-flight"))
+	n.Close()
+
+	n.settings.greetPatience = 100 * time.Millisecond
+	n.open()
+	n.Adopt(leaf.Adopt{Launch: sleeper("running"), Started: true})
+	n.Adopt(leaf.Adopt{Launch: sleeper("in-flight")})
+	n.await("in-flight", leaf.NeverStarted)
+	equal(t, idle.Alive(), false)
+	equal(t, n.await("running", leaf.Running).PID, pid)
+	n.Stop(leaf.Stop{Attempt: "running", Reason: task.ReasonTerminated})
+	busy.Signal(syscall.SIGCONT)
+	n.ends("running", task.ReasonTerminated)
+}
+
 func TestALaunchToAPeonThatDiesUnreadGoesToAnother(t *testing.T) {
 	t.Parallel()
 	n := newRig(t, Config{})

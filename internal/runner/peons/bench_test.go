@@ -3,7 +3,6 @@ package peons
 import (
 	"fmt"
 	"log/slog"
-	"os"
 	"strconv"
 	"sync"
 	"syscall"
@@ -118,8 +117,8 @@ func BenchmarkTask(b *testing.B) {
 	}
 }
 
-// BenchmarkPeonMemory gives the mean PSS of 50 peons that each run a task: new ones, and ones that
-// have been reused about 200 times. Run it with -benchtime 1x.
+// BenchmarkPeonMemory gives the mean PSS of 50 peons that each run a task: new ones, and the worst of
+// eight points in a long run of reuse. Run it with -benchtime 1x.
 func BenchmarkPeonMemory(b *testing.B) {
 	const peons = 50
 	r, ended := openBench(b, Config{})
@@ -131,22 +130,24 @@ func BenchmarkPeonMemory(b *testing.B) {
 		for len(r.Usage(b.Context())) < peons {
 			time.Sleep(10 * time.Millisecond)
 		}
-		time.Sleep(1500 * time.Millisecond) // so that each has made a round
-		for _, process := range proc.Descendants(os.Getpid()) {
-			if process.Parent == os.Getpid() {
-				kib += float64(proc.Field(fmt.Sprintf("/proc/%d/smaps_rollup", process.PID), "\nPss:"))
-			}
+		time.Sleep(1100 * time.Millisecond) // so that each has made a round
+		r.mu.Lock()
+		for _, a := range r.attempts {
+			kib += float64(proc.Field(fmt.Sprintf("/proc/%d/smaps_rollup", a.peon.entry.Process.PID), "\nPss:"))
 		}
+		r.mu.Unlock()
 		for i := range peons {
 			r.Stop(leaf.Stop{Attempt: fmt.Sprint(round, i), Reason: task.ReasonTerminated})
 			r.Release(leaf.Release{Attempt: (<-ended).Attempt})
 		}
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		return kib / float64(len(r.pool.all))
+		return kib / peons
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(meanPSS("new"), "new-KiB")
-	churn(b, r, ended, 200*peons, peons, 0)
-	b.ReportMetric(meanPSS("reused"), "reused-KiB")
+	var worst float64
+	for round := range 8 {
+		churn(b, r, ended, 55*peons, peons, 0)
+		worst = max(worst, meanPSS(fmt.Sprint("reused", round, ".")))
+	}
+	b.ReportMetric(worst, "reused-KiB")
 }

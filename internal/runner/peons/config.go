@@ -39,6 +39,9 @@ type Config struct {
 	// IdleAfter is how long a peon is kept with nothing to do (a minute).
 	IdleAfter time.Duration
 	Log       *slog.Logger
+
+	// greetPatience is how long a peon has to greet its master before it is taken for frozen.
+	greetPatience time.Duration
 }
 
 func (c Config) withDefaults() (_ Config, err error) {
@@ -61,6 +64,7 @@ func (c Config) withDefaults() (_ Config, err error) {
 	c.DeadhandInterval = cmp.Or(c.DeadhandInterval, c.DeadhandTimeout/10)
 	c.DeadhandHost = cmp.Or(c.DeadhandHost, "127.0.0.1")
 	c.IdleAfter = cmp.Or(c.IdleAfter, time.Minute)
+	c.greetPatience = cmp.Or(c.greetPatience, 20*time.Second)
 	c.Log = cmp.Or(c.Log, slog.Default())
 	switch {
 	case c.LogLimit < 0:

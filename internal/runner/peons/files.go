@@ -157,7 +157,7 @@ func (r *Runner) Logs(ctx context.Context, id string, stream runner.Stream, foll
 		if reader == nil {
 			file, err := os.Open(r.layout.File(id, string(stream)))
 			if err == nil {
-				defer file.Close() //nolint:gocritic // it is opened once
+				defer file.Close()
 				reader = output.NewReader(file)
 			} else if !errors.Is(err, fs.ErrNotExist) {
 				return err

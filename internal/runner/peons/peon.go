@@ -17,7 +17,6 @@ import (
 
 // How long a peon has to do its part before it is taken for frozen.
 const (
-	greetPatience = 20 * time.Second
 	stopPatience  = 20 * time.Second
 	leasePatience = time.Second
 	exitPatience  = 5 * time.Second
@@ -176,7 +175,7 @@ func (r *Runner) hear(p *peon, record *protocol.Record) {
 		}
 		r.showRunning(a)
 	case protocol.Ended:
-		p.spent = p.spent || record.Reason == protocol.ReasonDeadhand || record.Reason == protocol.ReasonLost
+		p.spent = p.spent || record.Spent != 0 || record.Reason == protocol.ReasonDeadhand || record.Reason == protocol.ReasonLost
 		if record.Leftovers > 0 {
 			r.files.kept[a.Attempt] = true
 		}

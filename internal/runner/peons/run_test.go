@@ -197,3 +197,21 @@ func TestSignalsThatTheDaemonIgnoresReachTasks(t *testing.T) {
 	n.run(leaf.Launch{Attempt: "a", Command: []string{"grep", "SigIgn", "/proc/self/status"}}, "")
 	equal(t, n.output("a", runner.Stdout), "SigIgn:\t0000000000000000\n")
 }
+
+func TestAPeonThatHasGrownIsReplaced(t *testing.T) {
+	t.Parallel()
+	n, peons := newRig(t, Config{}), map[string]bool{}
+	for i := range 12 {
+		l := shell(fmt.Sprint("a", i), "true")
+		l.Env = map[string]string{"BULK": strings.Repeat("x", 30_000)}
+		n.Launch(l)
+		n.ends(l.Attempt, "")
+		name, _ := n.peonOf(l.Attempt)
+		peons[name] = true
+		n.Release(leaf.Release{Attempt: l.Attempt})
+	}
+	if len(peons) < 2 || len(peons) > 6 {
+		t.Errorf("12 tasks took %d peons", len(peons))
+	}
+	n.until("the old ones are gone", func() bool { return len(n.peons()) <= 1 })
+}

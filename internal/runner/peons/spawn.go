@@ -118,7 +118,7 @@ func (r *Runner) introduce(p *peon, mark int64) error {
 		return err
 	}
 	p.connect(conn)
-	_ = conn.SetReadDeadline(time.Now().Add(greetPatience))
+	_ = conn.SetReadDeadline(time.Now().Add(r.config.greetPatience))
 	defer context.AfterFunc(r.ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
 	if _, err := p.receive(); err != nil {
 		return fmt.Errorf("%s did not greet: %w", r.config.Peon, err)
