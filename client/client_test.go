@@ -36,14 +36,14 @@ func serve(t *testing.T, steps ...http.HandlerFunc) string {
 func reply(code int, body string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(code)
-		io.WriteString(w, body)
+		fmt.Fprint(w, body)
 	}
 }
 
 // cutAfter breaks the connection once it has sent body.
 func cutAfter(body string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
-		io.WriteString(w, body)
+		fmt.Fprint(w, body)
 		w.(http.Flusher).Flush()
 		panic(http.ErrAbortHandler)
 	}
@@ -97,7 +97,7 @@ func TestRetryAfterIsHonouredUntilPatienceRunsOut(t *testing.T) {
 		began := time.Now()
 		c := connect(t, Config{URLs: []string{"http://127.0.0.1:1"}, Patience: 10 * time.Second, Transport: transportFunc(func(r *http.Request) (*http.Response, error) {
 			at = append(at, time.Since(began))
-			return &http.Response{StatusCode: 503, Header: http.Header{"Retry-After": {"4"}}, Body: http.NoBody, Request: r}, nil
+			return &http.Response{StatusCode: http.StatusServiceUnavailable, Header: http.Header{"Retry-After": {"4"}}, Body: http.NoBody, Request: r}, nil
 		})})
 		status, err := c.Submit(t.Context(), task.Spec{Command: []string{"true"}})
 		if !errors.Is(err, ErrUnavailable) || status.ID == "" || fmt.Sprint(at) != "[0s 4s 8s]" {
@@ -113,7 +113,7 @@ func TestAHungReplicaIsLeftForTheNext(t *testing.T) {
 				<-r.Context().Done()
 				return nil, r.Context().Err()
 			}
-			return &http.Response{StatusCode: 200, Body: io.NopCloser(strings.NewReader(`{"name":"second"}`))}, nil
+			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{"name":"second"}`))}, nil
 		})})
 		if identity, err := c.Identity(t.Context()); err != nil || identity.Name != "second" {
 			t.Errorf("got %+v, %v", identity, err)

@@ -41,7 +41,7 @@ func (s *screen) show(lines ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.live = lines
-	io.WriteString(s.w, s.erase()+s.draw())
+	fmt.Fprint(s.w, s.erase()+s.draw())
 }
 
 // note prints a line that stays.
@@ -93,9 +93,9 @@ func (sw *screenWriter) Write(p []byte) (int, error) {
 	if !sw.shared || !s.isLive() || len(p) == 0 {
 		return sw.w.Write(p)
 	}
-	io.WriteString(s.w, s.erase())
+	fmt.Fprint(s.w, s.erase())
 	n, err := sw.w.Write(p)
 	s.midLine = p[len(p)-1] != '\n'
-	io.WriteString(s.w, s.draw())
+	fmt.Fprint(s.w, s.draw())
 	return n, err
 }

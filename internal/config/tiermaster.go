@@ -160,7 +160,8 @@ func (s *Settings) checkCapacity() error {
 func checkResourceNames[T any](s *Settings, prefix string, named map[string]T) error {
 	for _, name := range slices.Sorted(maps.Keys(named)) {
 		if lower := strings.ToLower(name); lower == "cpu" || lower == "memory" {
-			return s.fault(prefix+name, "is not a named resource; did you mean %snode.%s?", prefix[:strings.Index(prefix, "node.")], lower)
+			above, _, _ := strings.Cut(prefix, "node.")
+			return s.fault(prefix+name, "is not a named resource; did you mean %snode.%s?", above, lower)
 		}
 		if err := checkWord(strings.ReplaceAll(name, "/", ".")); err != nil {
 			return s.fault(prefix+name, "the resource's name %v", err)
