@@ -65,7 +65,9 @@ func (r *Runner) adoptPeons(found []*peon) {
 	defer r.mu.Unlock()
 	r.adoption.unsettled = len(found)
 	for _, p := range found {
-		r.pool.all[p] = true
+		if r.pool.all[p] = true; p.damage != nil {
+			p.entry.Cgroups = r.setup.Cgroups // the best guess
+		}
 		r.workers.Go(func() {
 			if err := r.greet(p); err == nil {
 				r.serve(p)

@@ -1,6 +1,7 @@
 package peons
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -39,21 +40,14 @@ func (r *Runner) bury(p *peon) {
 	if p.child != nil {
 		_, _ = p.child.Wait()
 	}
-	record, err := r.readRecord(p)
-	if p.damage != nil || err != nil || record.Phase == protocol.Running {
-		mark, _ := strconv.ParseInt(p.name, 16, 64) // every name was made from a mark, or checked
-		if !r.killAll(func() []proc.ID { return append(proc.Marked(mark), cgroupMembers(p)...) }) {
-			return
-		}
-		record, err = r.readRecord(p) // a peon with no entry was alive until now
-	}
-	removeCgroups(p)
-	if record.Attempt != "" {
-		// If it is empty, it is the one that the peon kept for its next task.
-		_ = syscall.Rmdir(r.layout.Task(record.Attempt))
+	record, err := r.sweepUp(p)
+	if errors.Is(err, context.Canceled) {
+		return
 	}
 	why := "its peon died" + r.lastWords(p)
-	if p.damage == nil && p.entry.Boot != r.boot {
+	if p.damage != nil {
+		why = "its peon's files were damaged"
+	} else if p.entry.Boot != r.boot {
 		why = rebooted
 	}
 
@@ -71,6 +65,29 @@ func (r *Runner) bury(p *peon) {
 		r.conclude(p, &record, err == nil, why)
 	}
 	r.settle(p)
+}
+
+// sweepUp ends what a dead peon has left running, and returns its last record.
+func (r *Runner) sweepUp(p *peon) (protocol.Record, error) {
+	record, err := r.readRecord(p)
+	if p.damage != nil || err != nil || record.Phase == protocol.Running {
+		mark, _ := strconv.ParseInt(p.name, 16, 64) // every name was made from a mark, or checked
+		if !r.killAll(func() []proc.ID { return append(proc.Marked(mark), cgroupMembers(p)...) }) {
+			return record, context.Canceled
+		}
+		// A peon with no entry was alive until now. It may have started an attempt meanwhile, and an end
+		// that it has recorded since may be our doing.
+		before := record
+		if record, err = r.readRecord(p); record.Phase == protocol.Ended && record.FinishedNS != before.FinishedNS {
+			record.Phase = protocol.Running
+		}
+	}
+	removeCgroups(p)
+	if record.Attempt != "" {
+		// If it is empty, it is the one that the peon kept for its next task.
+		_ = syscall.Rmdir(r.layout.Task(record.Attempt))
+	}
+	return record, err
 }
 
 // remains is the peon's own process, while it lives.
