@@ -73,7 +73,7 @@ func Announced() (running []Notice) {
 func SweepAbandoned() (err error) {
 	readNotices(func(file string, notice Notice, live bool) {
 		if !live && strings.HasPrefix(filepath.Base(notice.Dir), dirPrefix) {
-			err = errors.Join(err, sweep(notice.Dir), os.RemoveAll(file))
+			err = errors.Join(err, Sweep(notice.Dir), os.RemoveAll(file))
 		}
 	})
 	return err

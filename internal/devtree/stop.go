@@ -24,7 +24,7 @@ func (t *Tree) Stop() error {
 	for _, d := range t.daemons {
 		d.Kill()
 	}
-	err := sweep(t.Dir)
+	err := Sweep(t.Dir)
 	if t.notice != nil {
 		err = errors.Join(err, os.Remove(t.notice.Name()), t.notice.Close())
 		t.notice = nil
@@ -32,9 +32,9 @@ func (t *Tree) Stop() error {
 	return err
 }
 
-// sweep ends what works in a tree's directory, and removes that. Masters are killed. A peon is
+// Sweep ends what works in a directory, and removes that. Masters are killed. A peon is
 // not, because only it can end all of its task: it does so when it sees that its directory is gone.
-func sweep(dir string) error {
+func Sweep(dir string) error {
 	for deadline := time.Now().Add(stopTimeout); ; time.Sleep(20 * time.Millisecond) {
 		masters, peons := workersIn(dir)
 		for _, pid := range masters {
