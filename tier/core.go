@@ -27,6 +27,15 @@ type Core interface {
 	Step() Turn
 }
 
+// Boot is what a core is built from.
+type Boot struct {
+	Now time.Time
+	// Records is everything that was committed, in the order of the keys.
+	Records []Record
+	// Seed is a random word of letters and digits. It becomes the core's id if none is stored.
+	Seed string
+}
+
 // Turn is what a core wants done.
 type Turn struct {
 	Records []Record
@@ -63,6 +72,29 @@ type Notify struct {
 // Changed names tasks and jobs whose state has changed, for callers that wait on them.
 type Changed struct{ Tasks, Jobs []string }
 
+// Events is what happened in a turn, for metrics.
+type Events []Event
+
+// Event is one thing that happened to a task, or at a tier master to an attempt.
+type Event struct {
+	Kind   EventKind
+	Route  string
+	Reason task.Reason
+	// Waited is, for Started, the time since it was submitted or last ready to run.
+	Waited time.Duration
+}
+
+// EventKind tells events apart.
+type EventKind int
+
+// The kinds of event. Ended has no Reason for a success.
+const (
+	Started EventKind = iota
+	Ended
+	Refused
+	Preempted
+)
+
 // Warning is something for the operator's log.
 type Warning struct{ Message string }
 
@@ -80,6 +112,9 @@ func (Notify) Effect() {}
 
 // Effect marks Changed as an effect.
 func (Changed) Effect() {}
+
+// Effect marks Events as an effect.
+func (Events) Effect() {}
 
 // Effect marks Warning as an effect.
 func (Warning) Effect() {}
@@ -100,4 +135,29 @@ type Caller struct {
 type History struct {
 	Keep time.Duration
 	Max  int
+}
+
+// Location is where an attempt's output is.
+type Location struct {
+	// Attempt is the attempt's id. It is empty if there is none yet.
+	Attempt string
+	// Tier is, on a coordinator, the tier to ask.
+	Tier string
+	// Path starts at the tier master that was asked, and is empty until the attempt reaches a leaf.
+	Path string
+	// Final means that Attempt and Path will not change.
+	Final bool
+}
+
+// Settings is what every tier master's core is told about itself.
+type Settings struct {
+	Name    string
+	Kind    Kind
+	Level   string
+	URL     string
+	Version string
+	Labels  map[string]string
+	// HasParent is false at the top of a tree, where leases begin.
+	HasParent bool
+	History   History
 }

@@ -75,6 +75,8 @@ type Standing struct {
 	Beat   task.Duration `json:"beat,omitempty"`
 	Drain  Drain         `json:"drain,omitempty"`
 	Demand []Demand      `json:"demand,omitempty"`
+	// Above counts the tier masters above the child. In a cycle it climbs until it reaches MaxDepth.
+	Above int `json:"above,omitempty"`
 	// Retire, unless zero, asks a node to take no more work from any owner, if it is empty. The
 	// node echoes it as Profile.Retired once that is committed.
 	Retire uint64 `json:"retire,omitempty"`
@@ -127,6 +129,8 @@ type Work struct {
 	Health *task.Health `json:"health,omitempty"`
 	// Upstream is the content of TASK_UPSTREAM.
 	Upstream *string `json:"upstream,omitempty"`
+	// Inherited has the labels of the tiers in Path.
+	Inherited map[string]string `json:"inherited,omitempty"`
 	// KeptApart is whether a level above has enforced the group's limit.
 	KeptApart bool `json:"kept_apart,omitempty"`
 }
@@ -156,7 +160,7 @@ type Offer struct {
 	Number    int             `json:"number"`
 	Index     int             `json:"index,omitempty"`
 	Partition *task.Partition `json:"partition,omitempty"`
-	// Memory, unless zero, replaces that of the spec.
+	// Memory, if it is more, replaces that of the spec.
 	Memory    int64  `json:"memory,omitempty"`
 	LockToken uint64 `json:"lock_token,omitempty"`
 	Mode      Mode   `json:"mode,omitempty"`
@@ -168,6 +172,13 @@ type Offer struct {
 	Prefer string `json:"prefer,omitempty"`
 	Avoid  string `json:"avoid,omitempty"`
 	Shun   string `json:"shun,omitempty"`
+}
+
+// Needs returns what the attempt takes, given its work.
+func (o *Offer) Needs(w *Work) task.Resources {
+	needs := w.Spec.Needs()
+	needs.Memory = max(needs.Memory, o.Memory)
+	return needs
 }
 
 // Cancel ends an attempt with a reason. With IfWaiting it hands back one that has not been

@@ -22,9 +22,8 @@ type Profile struct {
 	// Labels counts the nodes that have each "name=value". If MoreLabels, some are left out.
 	Labels     map[string]int `json:"labels,omitempty"`
 	MoreLabels bool           `json:"more_labels,omitempty"`
-	// Levels names the levels at and below the child, and Depth counts them.
+	// Levels names the levels at and below the child.
 	Levels []string `json:"levels,omitempty"`
-	Depth  int      `json:"depth"`
 	// Names is a Bloom filter of the names and URLs of a branch's nodes.
 	Names []byte `json:"names,omitempty"`
 	// Growth has the kinds of node that pools at or below the child can add.

@@ -1,0 +1,244 @@
+// Package journal collects what a core decides in one turn: the records to commit, the effects that
+// follow, and when to wake. It also owns the core's identity and counters. It does no I/O.
+package journal
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tasktier/tasktier/tier"
+)
+
+// format is the version of the records that the cores write.
+const format = 1
+
+const (
+	idKey   = "id"
+	headKey = "head"
+	// Records that may wait are committed with the next that may not, or at these bounds.
+	lazyDelay = time.Second
+	lazyLimit = 4096
+)
+
+// head is written by every commit.
+type head struct {
+	Format   int    `json:"format"`
+	Revision uint64 `json:"revision"`
+	Serial   uint64 `json:"serial"`
+}
+
+type write struct {
+	key string
+	// value is encoded when the turn ends, so it may change until then. Nil deletes.
+	value any
+}
+
+// Journal is one core's. Its zero value is not usable; see Open.
+type Journal struct {
+	// ID is the core's identity on its links. Fresh is whether it was made by this Open.
+	ID    string
+	Fresh bool
+	// Now is the time of the current turn.
+	Now time.Time
+
+	head      head
+	term, seq uint64
+	writes    []write
+	written   map[string]int
+	urgent    bool
+	lazySince time.Time
+	effects   []tier.Effect
+	events    tier.Events
+	changed   tier.Changed
+	wake      time.Time
+}
+
+// Open starts a new term on the stored records. The first turn always commits, so that no two
+// cores that ever send a message have one term.
+func Open(boot tier.Boot) (*Journal, error) {
+	j := &Journal{Now: boot.Now, written: map[string]int{}, urgent: true}
+	if err := Load(boot, headKey, &j.head); err != nil {
+		return nil, err
+	}
+	if j.head.Format > format {
+		return nil, fmt.Errorf("the stored records have format %d, and this release reads up to %d; run a newer release", j.head.Format, format)
+	}
+	if err := Load(boot, idKey, &j.ID); err != nil {
+		return nil, err
+	}
+	if j.ID == "" {
+		j.ID, j.Fresh = boot.Seed, true
+		j.Put(idKey, j.ID)
+	}
+	j.head.Format, j.term = format, j.head.Revision+1
+	return j, nil
+}
+
+func seek(records []tier.Record, key string) (int, bool) {
+	return slices.BinarySearchFunc(records, key, func(r tier.Record, key string) int { return strings.Compare(r.Key, key) })
+}
+
+func decode[T any](r tier.Record, into *T) error {
+	if err := json.Unmarshal(r.Value, into); err != nil {
+		return fmt.Errorf("the stored record %q is damaged: %w", r.Key, err)
+	}
+	return nil
+}
+
+// Load decodes one record, if it exists.
+func Load[T any](boot tier.Boot, key string, into *T) error {
+	if i, found := seek(boot.Records, key); found {
+		return decode(boot.Records[i], into)
+	}
+	return nil
+}
+
+// Each decodes every record whose key has the prefix, and passes it on with the rest of its key.
+func Each[T any](boot tier.Boot, prefix string, visit func(name string, value *T)) error {
+	first, _ := seek(boot.Records, prefix)
+	for _, r := range boot.Records[first:] {
+		name, within := strings.CutPrefix(r.Key, prefix)
+		if !within {
+			break
+		}
+		value := new(T)
+		if err := decode(r, value); err != nil {
+			return err
+		}
+		visit(name, value)
+	}
+	return nil
+}
+
+// Put stores value, as it is when the turn ends, before any of the turn's effects.
+func (j *Journal) Put(key string, value any) {
+	j.PutLater(key, value)
+	j.urgent = true
+}
+
+// PutLater is Put for what can be worked out again after a crash. It costs no commit of its own,
+// yet is never overtaken by a later write.
+func (j *Journal) PutLater(key string, value any) {
+	if i, again := j.written[key]; again {
+		j.writes[i].value = value
+		return
+	}
+	if len(j.writes) == 0 {
+		j.lazySince = j.Now
+	}
+	j.written[key] = len(j.writes)
+	j.writes = append(j.writes, write{key, value})
+}
+
+// Delete removes a record, as lazily as PutLater.
+func (j *Journal) Delete(key string) { j.PutLater(key, nil) }
+
+// Confirm makes this turn commit, so its effects follow only if a quorum still has this leader.
+func (j *Journal) Confirm() { j.urgent = true }
+
+// Emit adds an effect to the turn.
+func (j *Journal) Emit(e tier.Effect) { j.effects = append(j.effects, e) }
+
+// Warn tells the operator something.
+func (j *Journal) Warn(format string, args ...any) {
+	j.Emit(tier.Warning{Message: fmt.Sprintf(format, args...)})
+}
+
+// Count notes an event for metrics.
+func (j *Journal) Count(e tier.Event) { j.events = append(j.events, e) }
+
+// TaskChanged wakes callers that wait on a task.
+func (j *Journal) TaskChanged(id string) { j.changed.Tasks = append(j.changed.Tasks, id) }
+
+// JobChanged wakes callers that wait on a job.
+func (j *Journal) JobChanged(id string) { j.changed.Jobs = append(j.changed.Jobs, id) }
+
+// Due reports whether t has come. If not, it asks for a turn then. Such a request lasts one turn.
+func (j *Journal) Due(t time.Time) bool {
+	if !j.Now.Before(t) {
+		return true
+	}
+	j.WakeAt(t)
+	return false
+}
+
+// WakeAt asks for a turn no later than t.
+func (j *Journal) WakeAt(t time.Time) {
+	if j.wake.IsZero() || t.Before(j.wake) {
+		j.wake = t
+	}
+}
+
+// Serial returns a number above every one that was returned before and committed.
+func (j *Journal) Serial() uint64 {
+	j.head.Serial++
+	return j.head.Serial
+}
+
+// NewID returns an id that no core has used. Ids of one core sort by age.
+func (j *Journal) NewID() string {
+	serial := strconv.FormatUint(j.Serial(), 36)
+	return j.ID + "-" + string(rune('0'+min(len(serial), 9))) + serial
+}
+
+// Stamp numbers a message.
+func (j *Journal) Stamp() tier.Stamp {
+	j.seq++
+	return j.LastStamp()
+}
+
+// LastStamp is at least as new as every stamp that this core, or any before it, has sent.
+func (j *Journal) LastStamp() tier.Stamp {
+	stamp := tier.Stamp{Number: tier.Number{Term: j.term, Seq: j.seq}, Revision: j.head.Revision}
+	if j.urgent {
+		stamp.Revision++
+	}
+	return stamp
+}
+
+// Flush ends the turn.
+func (j *Journal) Flush() tier.Turn {
+	var records []tier.Record
+	if j.urgent || len(j.writes) >= lazyLimit || (len(j.writes) > 0 && j.Due(j.lazySince.Add(lazyDelay))) {
+		records = j.encodeWrites()
+	}
+	if len(j.changed.Tasks)+len(j.changed.Jobs) > 0 {
+		j.Emit(j.changed)
+	}
+	if len(j.events) > 0 {
+		j.Emit(j.events)
+	}
+	turn := tier.Turn{Records: records, Effects: j.effects, Wake: j.wake}
+	j.effects, j.events, j.changed, j.wake = nil, nil, tier.Changed{}, time.Time{}
+	return turn
+}
+
+func (j *Journal) encodeWrites() []tier.Record {
+	j.head.Revision++
+	j.PutLater(headKey, &j.head)
+	records := make([]tier.Record, len(j.writes))
+	for i, w := range j.writes {
+		records[i].Key = w.key
+		if w.value == nil {
+			continue
+		}
+		value, err := json.Marshal(w.value)
+		if err != nil {
+			// Records are plain structs, so this is a fault in the program, and nothing may be committed.
+			panic(fmt.Sprintf("record %q cannot be encoded: %v", w.key, err))
+		}
+		records[i].Value = value
+	}
+	if j.urgent = false; len(j.writes) > lazyLimit {
+		j.writes, j.written = nil, map[string]int{}
+		return records
+	}
+	clear(j.writes)
+	clear(j.written)
+	j.writes = j.writes[:0]
+	return records
+}

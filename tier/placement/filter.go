@@ -1,0 +1,121 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tasktier/tasktier/internal/summary"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
+)
+
+// Filter says whether a candidate may take the attempt now, in the request's mode.
+func Filter(r *Request, c *Candidate) Verdict {
+	if v := Suits(r, c); !v.OK() {
+		return v
+	}
+	full := Verdict{Reason: task.ReasonInsufficientResources}
+	switch {
+	case c.Profile.State != tier.Active || c.Profile.Active == 0:
+		full.Lacks = "an active node"
+	case c.Peer.Kind != tier.Branch && r.Shun != "" && r.pathOf(c) == r.Shun:
+		full.Lacks = "a node without the other attempt"
+	case HasRoom(r, &c.Room):
+		return Verdict{}
+	default:
+		full.Lacks = cmp.Or(c.Room.Free.Lacks(r.Needs), lacking(c.Room.Shapes, r.Needs))
+	}
+	return full
+}
+
+// HasRoom says whether the attempt's resources fit the room, in the request's mode.
+func HasRoom(r *Request, room *tier.Room) bool {
+	if summary.HasFree(room, r.Needs) || summary.HasBand(room, room.Held, r.Needs, r.Priority) {
+		return true
+	}
+	switch r.Mode {
+	case tier.Backlog:
+		return room.Backlog.Covers(r.Needs)
+	case tier.Preempt:
+		return summary.HasBand(room, room.Preemptible, r.Needs, r.Priority)
+	default:
+		return r.Mode == tier.Reserve
+	}
+}
+
+// Suits says whether a candidate could take the attempt if it were empty.
+func Suits(r *Request, c *Candidate) Verdict {
+	lacks := ""
+	switch p := c.Profile; {
+	case p.Nodes == 0:
+		lacks = "nodes"
+	case r.Node != "" && !holdsNode(r, c):
+		lacks = "the node " + r.Node
+	case r.Apart != "" && !slices.Contains(p.Levels, r.Apart):
+		lacks = "a level named " + r.Apart
+	default:
+		lacks = cmp.Or(MissingLabel(r, p), lacking(p.Shapes, r.Needs))
+	}
+	if lacks == "" {
+		return Verdict{}
+	}
+	return Verdict{Reason: task.ReasonUnsatisfiable, Lacks: lacks}
+}
+
+// MissingLabel returns a required "name=value" that no node of the profile has, or "".
+func MissingLabel(r *Request, p *tier.Profile) string {
+	missing := ""
+	for name, value := range r.Require {
+		label := name + "=" + value
+		inherited, inherits := r.Inherited[name]
+		if p.Labels[label] > 0 || p.MoreLabels || (inherits && inherited == value) {
+			continue
+		}
+		if missing == "" || label < missing {
+			missing = label
+		}
+	}
+	return missing
+}
+
+// CanGrow reports whether a pool at or below the profile could add a node that suits the attempt.
+func CanGrow(r *Request, p *tier.Profile) bool {
+	return r.Node == "" && slices.ContainsFunc(p.Growth, func(g tier.Growth) bool {
+		labels := summary.Inherit(r.Inherited, g.Labels)
+		for name, want := range r.Require {
+			if value, has := labels[name]; !has || value != want {
+				return false
+			}
+		}
+		return g.Nodes > 0 && g.Node.Covers(r.Needs)
+	})
+}
+
+// lacking names what the first shape lacks, unless some shape covers needs.
+func lacking(shapes []task.Resources, needs task.Resources) string {
+	switch {
+	case summary.AnyCovers(shapes, needs):
+		return ""
+	case len(shapes) == 0:
+		return "CPU"
+	}
+	return shapes[0].Lacks(needs)
+}
+
+// holdsNode reports whether the pinned node is, or may be below, the candidate. A path may start
+// above or below the tier that was asked, so one must be the tail of the other.
+func holdsNode(r *Request, c *Candidate) bool {
+	isURL := strings.Contains(r.Node, "://")
+	if c.Peer.Kind == tier.Branch {
+		if isURL {
+			return summary.MayHaveNode(c.Profile, r.Node)
+		}
+		return summary.MayHaveNode(c.Profile, r.Node[strings.LastIndexByte(r.Node, '/')+1:])
+	}
+	if isURL {
+		return slices.Contains(c.Peer.URLs, r.Node)
+	}
+	path, pin := "/"+r.pathOf(c), "/"+r.Node
+	return strings.HasSuffix(path, pin) || strings.HasSuffix(pin, path)
+}
