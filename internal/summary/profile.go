@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/tasktier/tasktier/tier"
 )
@@ -155,4 +156,12 @@ func Describe(peer *tier.Peer, s tier.Summary) tier.Tree {
 		tree.URL = peer.URLs[0]
 	}
 	return tree
+}
+
+// Lacking words a count of nodes that lack something.
+func Lacking(nodes int, what string) string {
+	if nodes == 1 {
+		return "1 node lacks " + what
+	}
+	return strconv.Itoa(nodes) + " nodes lack " + what
 }

@@ -1,0 +1,92 @@
+package link
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"io"
+	"time"
+
+	"github.com/tasktier/tasktier/tier"
+)
+
+const (
+	// maxMessage is well above what a core puts in one message.
+	maxMessage = 256 << 20
+	// A peer with outboxSize messages unread is not reading, and more are dropped.
+	outboxSize = 64
+	// inboxSize bounds the messages of one peer that wait for a turn.
+	inboxSize = 64
+	// idleLimit is several of the longest beats. A link that is silent for longer is dead.
+	idleLimit = 45 * time.Second
+)
+
+// conn is one connection to a peer.
+type conn struct {
+	peer tier.Peer
+	// dialer is nil if the peer opened the connection.
+	dialer *dialer
+	outbox chan *tier.Message
+	ctx    context.Context
+	close  context.CancelFunc
+}
+
+func newConn(tenure context.Context, peer tier.Peer, d *dialer) *conn {
+	c := &conn{peer: peer, dialer: d, outbox: make(chan *tier.Message, outboxSize)}
+	c.ctx, c.close = context.WithCancel(tenure)
+	return c
+}
+
+func (c *conn) send(m *tier.Message) {
+	select {
+	case c.outbox <- m:
+	default:
+	}
+}
+
+// serve moves messages until either end closes. In must read from stream.
+func (h *Hub) serve(c *conn, in io.Reader, stream io.WriteCloser) {
+	defer h.dismiss(c)
+	context.AfterFunc(c.ctx, func() { _ = stream.Close() })
+	go c.write(stream)
+	idle := time.AfterFunc(idleLimit, c.close)
+	defer idle.Stop()
+	inbox := make(chan struct{}, inboxSize)
+	lines := bufio.NewScanner(in)
+	lines.Buffer(nil, maxMessage)
+	for lines.Scan() {
+		m := new(tier.Message)
+		if err := json.Unmarshal(lines.Bytes(), m); err != nil {
+			if lines.Err() == nil && json.Valid(lines.Bytes()) {
+				h.config.Log.Warn("closing a link whose message cannot be read", "peer", c.peer.Name, "error", err)
+			}
+			return
+		}
+		idle.Reset(idleLimit)
+		select {
+		case inbox <- struct{}{}:
+		case <-c.ctx.Done():
+			return
+		}
+		h.config.Post(func(core tier.Core) {
+			<-inbox
+			core.Receive(c.peer.ID, m)
+		})
+	}
+}
+
+func (c *conn) write(stream io.Writer) {
+	defer c.close()
+	encoder := json.NewEncoder(stream)
+	encoder.SetEscapeHTML(false)
+	for {
+		select {
+		case m := <-c.outbox:
+			if encoder.Encode(m) != nil {
+				return
+			}
+		case <-c.ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,255 @@
+// Package branch is the core of a tier master that has children. It picks a child for each attempt
+// from their rough summaries, tries the next on a refusal, passes reports up, and decides what a
+// child's silence means. It does no I/O.
+package branch
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/tasktier/tasktier/internal/downlink"
+	"github.com/tasktier/tasktier/internal/journal"
+	"github.com/tasktier/tasktier/internal/ledger"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
+	"github.com/tasktier/tasktier/tier/placement"
+)
+
+// Settings describes a branch.
+type Settings struct {
+	tier.Settings
+	// A silent child's attempts are unreachable after LostAfter, and fail after ForgetAfter.
+	LostAfter, ForgetAfter time.Duration
+	// Lease is the longest that a fenced attempt runs without word from this branch.
+	Lease time.Duration
+	// Rules are applied after the built-in placement.
+	Rules []placement.Rule
+}
+
+// local is what a branch stores with an attempt.
+type local struct {
+	// Child is the id of the child that holds the attempt, or has been offered it.
+	Child string `json:"child,omitempty"`
+	// Tried has the children that refused it. None is asked twice.
+	Tried []string `json:"tried,omitempty"`
+	// Full is whether any of those only lacked room.
+	Full bool `json:"full,omitempty"`
+
+	recalled bool
+}
+
+type entry = ledger.Entry[local]
+
+// Core is a branch. It is a tier.Core, and takes the calls of a tier master's API.
+type Core struct {
+	*ledger.Ledger[local]
+
+	j        *journal.Journal
+	settings Settings
+	children *downlink.Set
+	// held has each child's live attempts, by the child's id and then theirs.
+	held map[string]map[string]*entry
+	// unplaced attempts have no child yet.
+	unplaced []*entry
+	// A rebuilt branch refuses nothing before settleBy, unless it has heard from every child.
+	settleBy  time.Time
+	nextSweep time.Time
+	standing  tier.Standing
+	placer
+	view
+}
+
+// New builds a branch from its records.
+func New(boot tier.Boot, settings Settings) (*Core, error) {
+	j, err := journal.Open(boot)
+	if err != nil {
+		return nil, err
+	}
+	c := &Core{j: j, settings: settings, held: map[string]map[string]*entry{}, settleBy: j.Now.Add(settleTime), placer: newPlacer()}
+	if c.Ledger, err = ledger.Open[local](j, boot, settings.Settings); err != nil {
+		return nil, err
+	}
+	if c.children, err = downlink.Open(j, boot); err != nil {
+		return nil, err
+	}
+	for _, e := range c.Entries(0) {
+		c.resume(e)
+	}
+	return c, nil
+}
+
+// resume derives the orders that an attempt is still owed.
+func (c *Core) resume(e *entry) {
+	child := c.children.Child(e.Local.Child)
+	switch {
+	case e.Final():
+	case child == nil:
+		c.unplaced = append(c.unplaced, e)
+	case c.j.Fresh:
+		// Restored from a backup, under a new identity: no child will report on it.
+		c.lose(e, child, "its branch was restored from a backup")
+	default:
+		c.hold(e, child)
+		if e.Cancel != nil {
+			child.Cancel(*e.Cancel, e.Fenced())
+		} else if e.Report.State == task.Pending {
+			child.Offer(e.Work, e.Offer)
+		}
+	}
+}
+
+// ID returns the branch's identity on its links.
+func (c *Core) ID() string { return c.j.ID }
+
+// Begin implements tier.Core.
+func (c *Core) Begin(now time.Time) { c.j.Now = now }
+
+// Connected implements tier.Core.
+func (c *Core) Connected(peer tier.Peer) error {
+	if peer.Above {
+		return c.Ledger.Connected(peer)
+	}
+	if peer.ID == c.j.ID {
+		return fmt.Errorf("%w: a tier master cannot be its own parent; check tier.parent", task.ErrConflict)
+	}
+	for _, other := range c.children.All() {
+		if other.Peer.Name == peer.Name && other.Peer.ID != peer.ID && other.Reachable() {
+			return fmt.Errorf("%w: %s already has a live child named %s; give each its own name", task.ErrConflict, c.settings.Name, peer.Name)
+		}
+	}
+	c.stand(c.children.Connected(peer))
+	c.regrouped = true
+	return nil
+}
+
+// Disconnected implements tier.Core.
+func (c *Core) Disconnected(id string) {
+	c.Ledger.Disconnected(id)
+	c.children.Disconnected(id)
+}
+
+// Suspect stops offers to a child that gossip thinks dead, until it is heard from.
+func (c *Core) Suspect(id string) {
+	if child := c.children.Child(id); child != nil {
+		child.Suspect()
+	}
+}
+
+// Receive implements tier.Core.
+func (c *Core) Receive(from string, m *tier.Message) {
+	if c.children.Child(from) == nil {
+		c.Ledger.Receive(from, m)
+		return
+	}
+	news := c.children.Receive(from, m)
+	if news.Returned {
+		c.markReachable(news.Child, true)
+	}
+	for i := range news.Reports {
+		if e := c.held[from][news.Reports[i].ID]; e != nil {
+			c.take(e, news.Child, &news.Reports[i])
+		}
+	}
+}
+
+// take applies a child's report of an attempt that it holds.
+func (c *Core) take(e *entry, child *downlink.Child, r *tier.Report) {
+	e.NoteRefusals(r.Refusals...)
+	if !r.State.Final() {
+		if r.State == task.Running || e.Report.State == task.Pending {
+			c.Update(e, r.Run, r.Draining)
+		}
+		return
+	}
+	c.letGo(e, child)
+	if !r.Refused {
+		c.Finish(e, r.Run)
+		return
+	}
+	e.Local.Child, e.Local.Tried = "", append(e.Local.Tried, child.Peer.ID)
+	e.Local.Full = e.Local.Full || r.Reason == task.ReasonInsufficientResources
+	c.Save(e)
+	c.unplaced = append(c.unplaced, e)
+}
+
+func (c *Core) hold(e *entry, child *downlink.Child) {
+	id := child.Peer.ID
+	if c.held[id] == nil {
+		c.held[id] = map[string]*entry{}
+	}
+	c.held[id][e.Offer.ID] = e
+	c.countMember(e, child, 1)
+}
+
+func (c *Core) letGo(e *entry, child *downlink.Child) {
+	delete(c.held[child.Peer.ID], e.Offer.ID)
+	child.Done(e.Offer.ID)
+	c.countMember(e, child, -1)
+}
+
+// Step implements tier.Core.
+func (c *Core) Step() tier.Turn {
+	inbox := c.Inbox()
+	c.unplaced = append(c.unplaced, inbox.Arrived...)
+	for _, e := range inbox.Cancelled {
+		if child := c.children.Child(e.Local.Child); child != nil && !e.Final() {
+			child.Cancel(*e.Cancel, e.Fenced())
+		}
+	}
+	for _, e := range inbox.Recalled {
+		e.Local.recalled = true
+		if child := c.children.Child(e.Local.Child); child != nil && !e.Final() {
+			child.Recall(e.Offer.ID)
+		}
+	}
+	c.sweep()
+	c.placeAll()
+	c.passOrdersDown()
+	until, limited := c.Lease()
+	c.children.SetLease(downlink.Lease{Length: c.settings.Lease, Until: until, Limited: limited})
+	c.children.Step()
+	c.Ledger.Step(c.summarise(), c.children.WantLease(), func(*entry) {})
+	return c.j.Flush()
+}
+
+// passOrdersDown keeps the children's standing orders in step with this branch's own.
+func (c *Core) passOrdersDown() {
+	own := c.Orders()
+	beat := min(c.settings.LostAfter/5, longestBeat)
+	standing := tier.Standing{Beat: task.Duration(beat), Drain: own.Drain, Above: min(own.Above+1, tier.MaxDepth)}
+	if standing.Drain == c.standing.Drain && standing.Above == c.standing.Above {
+		return
+	}
+	c.standing = standing
+	for _, child := range c.children.All() {
+		c.stand(child)
+	}
+}
+
+// stand gives a child the standing orders that all children share, and leaves those of the pool.
+func (c *Core) stand(child *downlink.Child) {
+	standing := child.Standing()
+	standing.Beat, standing.Drain, standing.Above = c.standing.Beat, c.standing.Drain, c.standing.Above
+	child.Stand(standing)
+}
+
+// Children returns the children by name. Of two with one name, one that can be reached comes first.
+func (c *Core) Children() []tier.Peer {
+	var peers []tier.Peer
+	for _, child := range c.children.All() {
+		peers = append(peers, child.Peer)
+		for i := len(peers) - 1; i > 0 && peers[i-1].Name == child.Peer.Name && child.Reachable(); i-- {
+			peers[i-1], peers[i] = peers[i], peers[i-1]
+		}
+	}
+	return peers
+}
+
+// Tree describes the branch and its direct children.
+func (c *Core) Tree() tier.Tree {
+	tree := c.Ledger.Tree()
+	for _, child := range c.children.All() {
+		tree.Children = append(tree.Children, child.Tree())
+	}
+	return tree
+}

@@ -1,0 +1,193 @@
+package branch
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tasktier/tasktier/internal/downlink"
+	"github.com/tasktier/tasktier/internal/ledger"
+	"github.com/tasktier/tasktier/internal/summary"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
+	"github.com/tasktier/tasktier/tier/placement"
+)
+
+const (
+	// settleTime is how long a rebuilt branch waits for its children before it refuses anything.
+	settleTime = 5 * time.Second
+	// sample is how many children with free room are compared for a plain spread. The best of so
+	// many is nearly the best of all, and the cost does not grow with the pool.
+	sample = 16
+	// weightPinned outweighs any rank, and weightCrowding any strategy.
+	weightPinned   = 1e7
+	weightCrowding = 10
+	maxPins        = 4096
+)
+
+// groupAt names a group below one child.
+type groupAt struct{ group, child string }
+
+// placer is what placement remembers.
+type placer struct {
+	members map[groupAt]map[string]int
+	// pins has the child under which each pinned node was last found.
+	pins map[string]string
+	// next is where the next sample starts.
+	next int
+}
+
+func newPlacer() placer {
+	return placer{members: map[groupAt]map[string]int{}, pins: map[string]string{}}
+}
+
+func (c *Core) countMember(e *entry, child *downlink.Child, n int) {
+	if group := e.Group(); group != "" {
+		ledger.CountMember(c.members, groupAt{group, child.Peer.ID}, e.Member(), n)
+	}
+	if n < 0 && e.Report.Node != "" {
+		c.notePin(e, child)
+	}
+}
+
+func (c *Core) notePin(e *entry, child *downlink.Child) {
+	if node := placement.NewRequest(e.Work, &e.Offer).Node; node != "" {
+		if len(c.pins) >= maxPins {
+			clear(c.pins)
+		}
+		c.pins[node] = child.Peer.ID
+	}
+}
+
+// placeAll finds a child for each attempt that has none, highest priority first.
+func (c *Core) placeAll() {
+	slices.SortStableFunc(c.unplaced, func(a, b *entry) int { return cmp.Compare(b.Work.Priority, a.Work.Priority) })
+	c.unplaced = slices.DeleteFunc(c.unplaced, c.place)
+}
+
+// place offers or ends an attempt. It returns false if that must wait for the children to report.
+func (c *Core) place(e *entry) bool {
+	state, message := c.State()
+	switch {
+	case e.Final():
+	case e.Cancel != nil:
+		c.Drop(e)
+	case e.Local.recalled:
+		c.Refuse(e, task.ReasonInsufficientResources, "handed back at its owner's wish")
+	case state != tier.Active:
+		c.Refuse(e, task.ReasonInsufficientResources, message)
+	case c.JoinGroup(e):
+		if len(e.Local.Tried) > 1 && e.Offer.Mode == tier.Backlog {
+			// It has waited enough here. Its owner has the better view.
+			e.Offer.Mode = tier.Now
+		}
+		r := placement.NewRequest(e.Work, &e.Offer)
+		if child := c.pick(e, &r); child != nil {
+			e.Local.Child = child.Peer.ID
+			c.Save(e)
+			c.hold(e, child)
+			child.Offer(e.Work, e.Offer)
+		} else if c.settled() {
+			c.refuse(e, &r)
+		} else {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *Core) settled() bool {
+	unheard := func(child *downlink.Child) bool { return !child.Reported() && !child.Silent }
+	if !c.settleBy.IsZero() && (!slices.ContainsFunc(c.children.All(), unheard) || c.j.Due(c.settleBy)) {
+		c.settleBy = time.Time{}
+	}
+	return c.settleBy.IsZero()
+}
+
+// pick returns the best child that has not been tried, or nil.
+func (c *Core) pick(e *entry, r *placement.Request) *downlink.Child {
+	all := c.children.All()
+	first, enough := 0, len(all)
+	plain := r.Key == "" && r.Node == "" && r.Prefer == "" && r.Strategy != task.Pack && len(c.settings.Rules) == 0
+	if plain && len(all) > sample {
+		first, enough = c.next%len(all), sample
+	}
+	// While there is free room anywhere, only children that have some count toward the sample.
+	wantFree := enough < len(all) && summary.HasFree(&c.room, r.Needs)
+	var best *downlink.Child
+	var bestRank float64
+	for i := 0; i < len(all) && enough > 0; i++ {
+		child := all[(first+i)%len(all)]
+		if !c.filter(e, r, child).OK() || slices.Contains(e.Local.Tried, child.Peer.ID) {
+			continue
+		}
+		if rank := c.rank(e, r, child); best == nil || rank > bestRank {
+			best, bestRank = child, rank
+		}
+		if !wantFree || summary.HasFree(&child.View.Room, r.Needs) {
+			enough, c.next = enough-1, first+i+1
+		}
+	}
+	return best
+}
+
+func (c *Core) filter(e *entry, r *placement.Request, child *downlink.Child) placement.Verdict {
+	v := child.Filter(r)
+	if v.OK() && ledger.KeepsApart(e.Work, child.Peer.Kind, child.Peer.Level) && e.Crowded(c.members[groupAt{e.Group(), child.Peer.ID}]) {
+		return placement.Verdict{Reason: task.ReasonInsufficientResources, Lacks: "a place in group " + r.Group}
+	}
+	for _, rule := range c.settings.Rules {
+		if v.OK() {
+			v = rule.Filter(r, &child.View)
+		}
+	}
+	return v
+}
+
+func (c *Core) rank(e *entry, r *placement.Request, child *downlink.Child) float64 {
+	rank := placement.Rank(r, &child.View)
+	if r.Node != "" && c.pins[r.Node] == child.Peer.ID {
+		rank += weightPinned
+	}
+	if r.Group != "" && r.Key == "" && r.Strategy != task.Pack {
+		rank -= weightCrowding * float64(len(c.members[groupAt{e.Group(), child.Peer.ID}])) / float64(max(child.View.Profile.Active, 1))
+	}
+	for _, rule := range c.settings.Rules {
+		rank += rule.Rank(r, &child.View)
+	}
+	return rank
+}
+
+// refuse fails an attempt that no child will take, and says who would not, and why.
+func (c *Core) refuse(e *entry, r *placement.Request) {
+	full := e.Local.Full || placement.CanGrow(r, c.summarise().Profile)
+	lacking := map[string]int{}
+	for _, child := range c.children.All() {
+		if slices.Contains(e.Local.Tried, child.Peer.ID) {
+			continue
+		}
+		v := c.filter(e, r, child)
+		full = full || v.Reason == task.ReasonInsufficientResources
+		lacking[v.Lacks] += max(child.View.Profile.Nodes, 1)
+		e.NoteRefusals(task.Refusal{Path: e.Work.Path + "/" + child.Peer.Name, Reason: v.Reason, Message: "lacks " + v.Lacks})
+	}
+	var parts []string
+	if len(e.Local.Tried) > 0 && len(e.Report.Refusals) > 0 {
+		first := e.Report.Refusals[0]
+		parts = append(parts, first.Path+" refused: "+first.Message)
+	}
+	for _, what := range slices.Sorted(maps.Keys(lacking)) {
+		parts = append(parts, summary.Lacking(lacking[what], what))
+	}
+	if len(parts) == 0 {
+		parts = append(parts, c.settings.Name+" has no nodes")
+	}
+	reason := task.ReasonUnsatisfiable
+	if full {
+		reason = task.ReasonInsufficientResources
+	}
+	c.Refuse(e, reason, fmt.Sprintf("needs %v; %s", r.Needs, strings.Join(parts, ", ")))
+}

@@ -1,0 +1,82 @@
+package branch
+
+import (
+	"reflect"
+
+	"github.com/tasktier/tasktier/internal/downlink"
+	"github.com/tasktier/tasktier/internal/summary"
+	"github.com/tasktier/tasktier/tier"
+)
+
+// view is the branch's own summary, kept up at a cost that follows what changed.
+type view struct {
+	rooms summary.Rooms
+	room  tier.Room
+	seats map[*downlink.Child]seat
+	// regrouped means that children have come or gone.
+	regrouped bool
+	// profile is nil when it must be made again.
+	profile *tier.Profile
+	// published is the last profile made. An equal one is not sent again.
+	published *tier.Profile
+	turnover  uint64
+}
+
+// seat is a child's index in rooms, and what the profile was made from.
+type seat struct {
+	index     int
+	profile   *tier.Profile
+	reachable bool
+}
+
+func (c *Core) summarise() tier.Summary {
+	moved := c.children.Moved()
+	if c.regrouped || c.seats == nil {
+		moved = c.children.All()
+		c.rooms.Reset(len(moved))
+		c.seats, c.regrouped, c.profile = make(map[*downlink.Child]seat, len(moved)), false, nil
+		for i, child := range moved {
+			c.seats[child] = seat{index: i}
+		}
+	}
+	for _, child := range moved {
+		was, seated := c.seats[child]
+		if !seated {
+			continue
+		}
+		c.rooms.Set(was.index, child.View.Room)
+		if is := (seat{was.index, child.View.Profile, child.Reachable()}); is != was {
+			c.seats[child], c.profile = is, nil
+		}
+	}
+	if state, message := c.State(); c.profile == nil || c.profile.State != state || c.profile.Message != message {
+		c.profile = c.mergeProfiles(state, message)
+		if reflect.DeepEqual(c.profile, c.published) {
+			c.profile = c.published
+		} else {
+			c.published = c.profile
+			c.turnover++
+		}
+	}
+	if c.room = c.rooms.Total(); c.profile.State != tier.Active {
+		c.room = summary.Closed(&c.room)
+	}
+	if c.profile.State == tier.Benched {
+		c.room = tier.Room{}
+	}
+	c.room.Turnover += c.turnover
+	return tier.Summary{Profile: c.profile, Room: c.room}
+}
+
+func (c *Core) mergeProfiles(state tier.State, message string) *tier.Profile {
+	p := &tier.Profile{State: state, Message: message, Levels: []string{c.settings.Level}}
+	if state == tier.Benched {
+		// It may be in a cycle, round which counts would grow for ever.
+		return p
+	}
+	for _, child := range c.children.All() {
+		summary.Add(p, &child.Peer, child.View.Profile, state == tier.Active && child.Reachable())
+	}
+	summary.Label(p, c.settings.Labels)
+	return p
+}

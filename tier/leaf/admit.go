@@ -1,0 +1,195 @@
+package leaf
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tasktier/tasktier/internal/summary"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
+	"github.com/tasktier/tasktier/tier/placement"
+)
+
+// leaseWait is how long a fenced attempt holds room while it has no lease.
+const leaseWait = 10 * time.Second
+
+// arrive refuses what could never run here, and puts the rest in line.
+func (c *Core) arrive(e *entry) {
+	if e.Cancel != nil {
+		return
+	}
+	c.refreshProfile()
+	if why := c.unsuited(e); why != "" {
+		c.Refuse(e, task.ReasonUnsatisfiable, why)
+		return
+	}
+	if e.Offer.Shun == e.Work.Path {
+		c.Refuse(e, task.ReasonInsufficientResources, "already runs the other attempt")
+		return
+	}
+	if c.JoinGroup(e) {
+		e.Local.since = c.j.Now
+		c.backlog = append(c.backlog, e)
+	}
+}
+
+func (c *Core) unsuited(e *entry) string {
+	switch {
+	case e.Fenced() && !c.settings.Leases:
+		return fmt.Sprintf("fenced: a %s tier cannot enforce a lease", c.settings.Kind)
+	case len(e.Work.Spec.Ports) > 0 && !c.settings.Ports:
+		return fmt.Sprintf("ports: a %s tier cannot hand out ports", c.settings.Kind)
+	}
+	// The work's path and labels already take in this tier's own.
+	r := placement.NewRequest(e.Work, &e.Offer)
+	r.Path = r.Path[:max(len(r.Path)-len(c.settings.Name)-1, 0)]
+	self := tier.Peer{Name: c.settings.Name, Kind: c.settings.Kind, URLs: []string{c.settings.URL}}
+	profile := *c.profile
+	profile.Labels, profile.MoreLabels = nil, false
+	if v := placement.Suits(&r, &placement.Candidate{Peer: &self, Summary: tier.Summary{Profile: &profile}}); !v.OK() {
+		return "lacks " + v.Lacks
+	}
+	return ""
+}
+
+// pass is the state of one walk down the backlog.
+type pass struct {
+	// free is the room that nothing has or holds, and leaving what attempts that were told to end
+	// will add to it.
+	free, leaving task.Resources
+	// held has what each attempt that stays in the backlog keeps from those behind it.
+	held     []tier.Band
+	reserved bool
+}
+
+// admit launches what fits, in order. An attempt that stays in the backlog holds as much of what
+// it needs as is free, so nothing behind it can keep it waiting. It returns the room that is left.
+func (c *Core) admit() tier.Room {
+	p := pass{free: c.capacity}
+	for _, e := range c.launched {
+		if p.free = p.free.Minus(e.Needs()); e.Cancel != nil {
+			p.leaving = p.leaving.Plus(e.Needs())
+		}
+	}
+	slices.SortStableFunc(c.backlog, func(a, b *entry) int {
+		if a.Local.entitled != b.Local.entitled {
+			if a.Local.entitled {
+				return -1
+			}
+			return 1
+		}
+		return cmp.Compare(b.Work.Priority, a.Work.Priority)
+	})
+	allowance := c.allowance()
+	for _, e := range c.backlog {
+		if !e.Final() && e.Local.waiting && e.Offer.Mode == tier.Backlog {
+			allowance = allowance.Minus(e.Needs())
+		}
+	}
+	c.backlog = slices.DeleteFunc(c.backlog, func(e *entry) bool {
+		return e.Final() || !c.consider(e, &p, &allowance)
+	})
+	return c.room(&p, allowance)
+}
+
+// consider launches or refuses an attempt, or else returns true, to keep it in the backlog.
+func (c *Core) consider(e *entry, p *pass, allowance *task.Resources) bool {
+	needs := e.Needs()
+	if c.profile.State != tier.Active {
+		c.Refuse(e, task.ReasonInsufficientResources, c.profile.Message)
+		return false
+	}
+	fits := p.free.Covers(needs) && !c.coolingDown()
+	if fits && c.mayLaunch(e) {
+		if e.Local.waiting && e.Offer.Mode == tier.Backlog {
+			*allowance = allowance.Plus(needs)
+		}
+		p.free = p.free.Minus(needs)
+		c.launch(e)
+		return false
+	}
+	why := ""
+	if !fits {
+		why = c.mayWait(e, p, allowance)
+	} else if c.j.Due(e.Local.since.Add(leaseWait)) {
+		why = "has no lease from the top of the tree, which a fenced task needs"
+	}
+	if why != "" {
+		if e.Local.waiting || fits {
+			c.turnover++
+		}
+		c.Refuse(e, task.ReasonInsufficientResources, why)
+		return false
+	}
+	e.Local.waiting = true
+	rest := p.free.Minus(needs)
+	if holds := p.free.Minus(rest); !holds.IsZero() && !e.Local.entitled {
+		p.held = append(p.held, tier.Band{Priority: e.Work.Priority, Total: holds})
+	}
+	p.free, p.leaving = rest, p.leaving.Minus(needs.Minus(p.free))
+	return true
+}
+
+// mayWait returns why an attempt that does not fit now cannot stay in the backlog, or "".
+func (c *Core) mayWait(e *entry, p *pass, allowance *task.Resources) string {
+	needs := e.Needs()
+	lacks := "lacks " + p.free.Lacks(needs)
+	switch mode := e.Offer.Mode; {
+	case c.coolingDown():
+		return c.coolReason
+	case mode == tier.Preempt && c.preemptFor(e, p):
+	case mode == tier.Reserve && !e.Local.waiting && p.reserved:
+		return "is being emptied for another task"
+	case mode == tier.Reserve:
+		if c.j.Due(e.Local.since.Add(time.Duration(e.Offer.Hold))) {
+			return fmt.Sprintf("did not empty within %v", e.Offer.Hold)
+		}
+		p.reserved = true
+	case mode == tier.Backlog && !e.Local.waiting:
+		if !allowance.Covers(needs) || !p.free.Plus(c.heldByYoung()).Covers(needs) {
+			return lacks
+		}
+		*allowance = allowance.Minus(needs)
+		c.j.WakeAt(c.j.Now.Add(backlogWait))
+	case mode != tier.Backlog || c.j.Due(e.Local.since.Add(backlogWait)):
+		return lacks
+	}
+	return ""
+}
+
+// room describes what a pass has left.
+func (c *Core) room(p *pass, allowance task.Resources) tier.Room {
+	room := tier.Room{Attempts: len(c.launched) + len(c.backlog), MilliLoad: c.condition.MilliLoad}
+	yielding := slices.Clone(p.held)
+	for _, e := range c.launched {
+		room.Used = room.Used.Plus(e.Needs())
+		if e.Work.Preemptible && e.Cancel == nil {
+			yielding = append(yielding, tier.Band{Priority: e.Work.Priority, Total: e.Needs()})
+		}
+	}
+	open := c.profile.State == tier.Active && !c.coolingDown()
+	if room.Turnover = c.turnover; !open {
+		return room
+	}
+	room.Free, room.Shapes = p.free, c.condition.Largest
+	room.Held, room.Preemptible = accumulate(p.held, p.free), accumulate(yielding, p.free)
+	if !p.reserved {
+		room.Backlog = allowance
+	}
+	return room
+}
+
+// accumulate turns amounts at their priorities into bands.
+func accumulate(amounts []tier.Band, free task.Resources) []tier.Band {
+	slices.SortFunc(amounts, func(a, b tier.Band) int { return cmp.Compare(a.Priority, b.Priority) })
+	var bands []tier.Band
+	var total task.Resources
+	for i, amount := range amounts {
+		if total = total.Plus(amount.Total); i+1 == len(amounts) || amounts[i+1].Priority != amount.Priority {
+			bands = append(bands, tier.Band{Priority: amount.Priority, Total: total, Largest: total.Plus(free)})
+		}
+	}
+	return summary.FewBands(bands)
+}
