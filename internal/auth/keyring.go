@@ -69,8 +69,7 @@ type Settings struct {
 	// Tokens are the tree's or coordinator's own, and stand for the user admin. The first is sent.
 	Tokens   []string
 	Accounts []Account
-	// With no CertFile the daemon serves plain HTTP. With no CAFile it trusts the system's authorities.
-	CertFile, KeyFile, CAFile string
+	TLS      TLS
 }
 
 // Keyring holds the secrets in force. Any goroutine may use it.
@@ -135,7 +134,7 @@ func load(settings Settings) (*secrets, error) {
 			s.holders = append(s.holders, holder{sha256.Sum256([]byte(token)), account.User})
 		}
 	}
-	return s, s.loadTLS(settings)
+	return s, s.loadTLS(settings.TLS)
 }
 
 // Token returns the token that this daemon sends.

@@ -11,7 +11,14 @@ import (
 // Links and Raft upgrade their connections, which HTTP/2 cannot do.
 var protocols = []string{"http/1.1"}
 
-func (s *secrets) loadTLS(settings Settings) error {
+// TLS names files in PEM form. With no CertFile the daemon serves plain HTTP. With no CAFile it
+// trusts the system's authorities.
+type TLS struct{ CertFile, KeyFile, CAFile string }
+
+// CheckTLS returns the error that a Keyring would give for the files.
+func CheckTLS(settings TLS) error { return new(secrets).loadTLS(settings) }
+
+func (s *secrets) loadTLS(settings TLS) error {
 	if settings.CertFile != "" {
 		certificate, err := tls.LoadX509KeyPair(settings.CertFile, settings.KeyFile)
 		if err != nil {
