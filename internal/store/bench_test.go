@@ -83,6 +83,7 @@ func BenchmarkThreeMillionRecords(b *testing.B) {
 	for n := range 15 {
 		check(tenure.Commit(turn(n, 200_000)))
 	}
+	eventually(b, "compaction ends", func() bool { return !s.(*Raft).overgrown() })
 	closeAll()
 
 	began := time.Now()
@@ -93,7 +94,6 @@ func BenchmarkThreeMillionRecords(b *testing.B) {
 		b.Fatalf("read %d records", n)
 	}
 	restart := time.Since(began)
-	eventually(b, "compaction ends", func() bool { return !s.(*Raft).overgrown() })
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)

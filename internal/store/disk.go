@@ -20,13 +20,6 @@ import (
 	"github.com/tasktier/tasktier/tier"
 )
 
-// The log is folded into a new snapshot once it is as large as the last one, within these bounds.
-// So a byte is rewritten only a few times, and a new leader has little to replay.
-const (
-	minLogBytes = 8 << 20
-	maxLogBytes = 256 << 20
-)
-
 // disk holds the records as a sorted snapshot and the log that follows it. None is kept in memory:
 // the core has its own copy, and asks for them only when it is built.
 type disk struct {
@@ -55,7 +48,7 @@ func openDisk(dir *Dir, logger *slog.Logger) (*disk, error) {
 	if d.snapshots, err = raft.NewFileSnapshotStoreWithLogger(d.dir, 1, raftLogger(logger)); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(d.dropDrafts(), wal.SyncDir(d.dir), d.refresh()); err != nil {
+	if err := errors.Join(d.dropDrafts(), wal.Sync(d.dir), d.refresh()); err != nil {
 		return nil, err
 	}
 	if d.log, err = wal.Open(d.dir); err != nil {
@@ -210,59 +203,6 @@ func (d *disk) until(ctx context.Context, through uint64) func(visitor) error {
 			}
 			return visit(key, value)
 		})
-	}
-}
-
-// snapshot stores what scan visits as the state after entry index.
-func (d *disk) snapshot(index, term uint64, members raft.Configuration, scan func(visitor) error) error {
-	// The transport serves only to encode addresses.
-	sink, err := d.snapshots.Create(raft.SnapshotVersionMax, index, term, members, index, &raft.InmemTransport{})
-	if err == nil {
-		if err = writeImage(sink, scan); err == nil {
-			err = sink.Close()
-		} else {
-			err = errors.Join(err, sink.Cancel())
-		}
-	}
-	return errors.Join(err, d.dropDrafts(), d.refresh())
-}
-
-func (d *disk) overgrown() bool {
-	base := d.base.Load()
-	return d.log.BytesAfter(base.Index) > min(max(base.Size, minLogBytes), maxLogBytes)
-}
-
-// grew tells the compactor, if it has work.
-func (d *disk) grew() {
-	if d.overgrown() {
-		select {
-		case d.due <- struct{}{}:
-		default:
-		}
-	}
-}
-
-// keepCompact calls compact whenever the log is overgrown, until the store is closed.
-func (d *disk) keepCompact(compact func() error) {
-	for failing := false; ; {
-		select {
-		case <-d.ctx.Done():
-			return
-		case <-d.due:
-		}
-		if d.refresh() != nil || !d.overgrown() {
-			continue
-		}
-		err := errors.Join(compact(), d.refresh())
-		if err == nil {
-			d.compactions.Add(1)
-		} else if !failing && d.ctx.Err() == nil {
-			d.logger.Warn("cannot compact the store's log; will try again", "error", err)
-		}
-		if failing = err != nil; failing {
-			pause(d.ctx, time.Second)
-		}
-		d.grew()
 	}
 }
 

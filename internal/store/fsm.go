@@ -2,9 +2,12 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/tasktier/tasktier/internal/store/wal"
 )
 
 // fsm is Raft's state machine. The committed log is the state, so it only notes how far that reaches.
@@ -41,7 +44,7 @@ type fsmSnapshot struct {
 
 // Persist runs beside Apply. It gives way to a later snapshot that the leader installs meanwhile.
 func (s fsmSnapshot) Persist(sink raft.SnapshotSink) error {
-	if err := writeImage(sink, s.disk.until(s.disk.ctx, s.applied)); err != nil {
+	if err := writeImage(s.disk.paced(sink), s.disk.until(s.disk.ctx, s.applied)); err != nil {
 		return err
 	}
 	if base, err := s.disk.newest(); err != nil || base.ID != s.base {
@@ -51,3 +54,17 @@ func (s fsmSnapshot) Persist(sink raft.SnapshotSink) error {
 }
 
 func (fsmSnapshot) Release() {}
+
+// guardedLog refuses a gap that no snapshot covers. Raft may ask for one after a failed write, when
+// it has lost count of the log's end.
+type guardedLog struct {
+	*wal.Log
+	disk *disk
+}
+
+func (g guardedLog) StoreLogs(entries []*raft.Log) error {
+	if last := g.disk.last(); entries[0].Index > last+1 {
+		return fmt.Errorf("entry %d cannot follow entry %d: restart this replica", entries[0].Index, last)
+	}
+	return g.Log.StoreLogs(entries)
+}

@@ -177,5 +177,5 @@ func (s *segment) remove() error {
 	if err := os.RemoveAll(s.path); err != nil {
 		return err
 	}
-	return SyncDir(filepath.Dir(s.path))
+	return Sync(filepath.Dir(s.path))
 }
