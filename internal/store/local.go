@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -30,6 +31,14 @@ func OpenLocal(dir *Dir, logger *slog.Logger) (*Local, error) {
 	d, err := openDisk(dir, logger)
 	if err != nil {
 		return nil, err
+	}
+	// A damaged snapshot stops the daemon now, as Raft has it for a replica.
+	_, image, err := d.open(d.base.Load(), 0)
+	if err == nil {
+		err = image.Close()
+	}
+	if err != nil {
+		return nil, errors.Join(advise(err), d.log.Close())
 	}
 	l := &Local{disk: d}
 	l.compactor.Go(func() { d.keepCompact(l.compact) })

@@ -130,11 +130,7 @@ func TestDamagedSnapshotIsNamed(t *testing.T) {
 		eventually(t, "the log is compacted", func() bool { return s.Stats().Compactions > 0 })
 		closeAll()
 		check(os.Truncate(must(filepath.Glob(path + "/store/snapshots/*/state.bin"))[0], 1000))
-		s, closeAll, err := openLone(path, kind)
-		if err == nil {
-			defer closeAll()
-			_, err = lead(t, s).Records()
-		}
+		_, _, err := openLone(path, kind)
 		refused(t, err, "restore a backup")
 	})
 }
