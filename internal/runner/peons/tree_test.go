@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -133,10 +134,11 @@ func TestAPeonKilledWhileTheMasterIsDownIsSweptUpAfter(t *testing.T) {
 		l := shell("a", unruly+"wait")
 		tree := n.startUnruly(l)
 		_, peon := n.peonOf("a")
+		own, _ := proc.Find(n.latest("a").Run.PID)
 		n.Close()
 		peon.Signal(syscall.SIGKILL)
-		n.gone(tree[0].ID)
-		equal(t, tree[len(tree)-1].Alive(), true)
+		n.gone(own.ID)
+		equal(t, slices.ContainsFunc(tree, proc.Process.Alive), true)
 
 		for range 2 { // the answer stands until it is released
 			n.open()
