@@ -107,6 +107,11 @@ func TestNodesOfOneHostNeverShareAPort(t *testing.T) {
 		contains(t, refusal.Message, "node.ports")
 	}
 
+	greedy := sleeper("greedy")
+	greedy.Ports = []string{"a", "b", "c"}
+	one.Launch(greedy)
+	equal(t, one.await("greedy", leaf.Refused).Reason, task.ReasonUnsatisfiable)
+
 	one.Stop(leaf.Stop{Attempt: "a", Reason: task.ReasonTerminated})
 	one.ends("a", task.ReasonTerminated)
 	other.until("the port is free", func() bool { // a fork in this process may hold the claim for a moment

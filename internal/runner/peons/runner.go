@@ -126,7 +126,11 @@ func (r *Runner) Launch(l leaf.Launch) {
 	if r.condition.Fault != "" {
 		r.decline(a, leaf.Faulted, task.ReasonNodeFault, r.condition.Fault)
 	} else if err := r.pickPorts(a); err != nil {
-		r.decline(a, leaf.Refused, task.ReasonInsufficientResources, err.Error())
+		reason := task.ReasonInsufficientResources
+		if len(a.Ports) > r.config.LastPort-r.config.FirstPort+1 {
+			reason = task.ReasonUnsatisfiable
+		}
+		r.decline(a, leaf.Refused, reason, err.Error())
 	} else {
 		r.enqueue(a)
 	}
