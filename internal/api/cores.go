@@ -1,0 +1,109 @@
+package api
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tasktier/tasktier/routes"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
+)
+
+// Loop is how handlers reach a core; see package loop.
+type Loop[C any] interface {
+	DoThen(ctx context.Context, before, after func(C)) error
+	watcher
+}
+
+type watcher interface {
+	Leading() bool
+	WatchTask(id string) (changed <-chan struct{}, cancel func())
+	WatchJob(id string) (changed <-chan struct{}, cancel func())
+}
+
+// Core is what the API needs of every core.
+type Core interface {
+	Submit(caller tier.Caller, specs []*task.Spec) (ids []string, created int, err error)
+	Status(id string) (task.Status, error)
+	List(task.Filter) (task.Page, error)
+	Terminate(caller tier.Caller, id string, reason task.Reason) error
+	Locate(id string, attempt int) (tier.Location, error)
+	Tree() tier.Tree
+	Children() []tier.Peer
+}
+
+// Master is what the API needs of a tier master's core.
+type Master interface {
+	Core
+	Drain(tier.Drain)
+}
+
+// Pool is what the API needs of the core of a branch that has a provider.
+type Pool interface {
+	Pool() tier.Pool
+	Grow(tier.Resize) tier.Grant
+	Shrink(tier.Resize) tier.Grant
+}
+
+// Coordinator is what the API needs of a coordinator's core.
+type Coordinator interface {
+	Core
+	Routes() []routes.Route
+	Queue() []task.Waiting
+	Locks() task.Locks
+
+	SubmitJob(caller tier.Caller, job *task.Job) (id string, created bool, err error)
+	Job(id string) (task.JobStatus, error)
+	Jobs(task.Filter) (jobs []task.JobStatus, next string, err error)
+	CancelJob(caller tier.Caller, id string) error
+	CloseJob(caller tier.Caller, id string) error
+	RetryJob(caller tier.Caller, id, newID string) (string, error)
+	PutStage(caller tier.Caller, job string, stage *task.Stage) error
+	DeleteStage(caller tier.Caller, job, name string) error
+	FinishStage(caller tier.Caller, job, name string) error
+	AddInputs(caller tier.Caller, job, name string, inputs *task.Inputs) error
+
+	PutService(caller tier.Caller, service *task.Service) (created bool, err error)
+	Service(name string) (task.ServiceStatus, error)
+	Services() []task.ServiceStatus
+	DeleteService(caller tier.Caller, name string) error
+}
+
+// view shows a loop's core as one of the interfaces above, so that handlers need not be generic.
+func view[C, V any](loop Loop[C], as func(C) V) Loop[V] { return viewed[C, V]{loop, loop, as} }
+
+type viewed[C, V any] struct {
+	watcher
+	loop Loop[C]
+	as   func(C) V
+}
+
+func (v viewed[C, V]) DoThen(ctx context.Context, before, after func(V)) error {
+	return v.loop.DoThen(ctx, v.wrap(before), v.wrap(after))
+}
+
+func (v viewed[C, V]) wrap(f func(V)) func(C) {
+	if f == nil {
+		return nil
+	}
+	return func(c C) { f(v.as(c)) }
+}
+
+// Read returns what look finds in the committed state. It runs on the loop's goroutine, so it must
+// be quick, and must change nothing.
+func Read[C, T any](ctx context.Context, loop Loop[C], look func(C) (T, error)) (value T, err error) {
+	if failure := loop.DoThen(ctx, nil, func(c C) { value, err = look(c) }); failure != nil {
+		return value, failure
+	}
+	return value, err
+}
+
+// change runs apply in a turn and, unless that fails, returns what look finds once the turn is committed.
+func change[C, T any](ctx context.Context, loop Loop[C], apply func(C) error, look func(C) (T, error)) (value T, err error) {
+	failure := loop.DoThen(ctx, func(c C) { err = apply(c) }, func(c C) {
+		if err == nil {
+			value, err = look(c)
+		}
+	})
+	return value, cmp.Or(failure, err)
+}
