@@ -1,0 +1,12 @@
+// Command tiermaster finds room for tasks: as a branch, among its children; as a leaf, on its own
+// machine or on a cluster manager.
+package main
+
+import (
+	"os"
+
+	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/daemon"
+)
+
+func main() { os.Exit(daemon.Main(config.TierMaster, os.Args[1:], daemon.Options{})) }

@@ -1,0 +1,98 @@
+package daemon
+
+import (
+	"sync/atomic"
+
+	"github.com/tasktier/tasktier/internal/api"
+	"github.com/tasktier/tasktier/internal/loop"
+	"github.com/tasktier/tasktier/internal/runner"
+	"github.com/tasktier/tasktier/internal/store"
+	"github.com/tasktier/tasktier/tier"
+	"github.com/tasktier/tasktier/tier/leaf"
+)
+
+func (d *Daemon) wireLeaf() error {
+	local, err := store.OpenLocal(d.dir, d.log)
+	if err != nil {
+		return err
+	}
+	d.store = local
+	above, err := d.findParent()
+	if err != nil {
+		return err
+	}
+	// The runner needs the loop for its news, and the loop needs the runner only once it runs.
+	var r runner.Runner
+	news := &sink{}
+	e := newEngine(d, parts[*leaf.Core]{
+		build: func(boot tier.Boot) (*leaf.Core, error) {
+			return leaf.New(boot, d.leafSettings(r.Traits()), *news.condition.Load())
+		},
+		led: func(c *leaf.Core) {
+			above.identify(c.ID())
+			news.postCondition() // One that came while the core was being built was dropped.
+		},
+		carry: func(effect tier.Effect) { carryOut(r, effect) },
+	})
+	news.loop = e.loop
+	makeRunner := d.options.NewRunner
+	if makeRunner == nil {
+		makeRunner = newRunner
+	}
+	if r, err = makeRunner(d, news); err != nil {
+		return err
+	}
+	d.onClose(r.Close)
+
+	d.api = api.NewLeaf(d.apiConfig(local.Fault), e.loop, r)
+	d.serveLinks(e.hub)
+	d.spawn(e.loop.Run)
+	above.dial(e.hub)
+	return nil
+}
+
+func (d *Daemon) leafSettings(traits runner.Traits) leaf.Settings {
+	return leaf.Settings{
+		Settings: d.masterSettings(), Devices: d.settings.Node.Devices,
+		Leases: traits.Leases, Ports: traits.Ports, Instant: traits.Instant,
+	}
+}
+
+func carryOut(r runner.Runner, effect tier.Effect) {
+	switch e := effect.(type) {
+	case leaf.Launch:
+		r.Launch(e)
+	case leaf.Adopt:
+		r.Adopt(e)
+	case leaf.Stop:
+		r.Stop(e)
+	case leaf.Renew:
+		r.Renew(e)
+	case leaf.Release:
+		r.Release(e)
+	case leaf.Remove:
+		r.Remove(e)
+	case leaf.Sweep:
+		r.Sweep(e)
+	}
+}
+
+// sink passes a runner's news to the core. While there is none, observations are dropped, since the
+// next core's Adopts ask for them again; the condition is kept.
+type sink struct {
+	loop      *loop.Loop[*leaf.Core]
+	condition atomic.Pointer[leaf.Condition]
+}
+
+func (s *sink) Observe(observation leaf.Observation) {
+	s.loop.Post(func(c *leaf.Core) { c.Observe(observation) })
+}
+
+func (s *sink) Condition(condition leaf.Condition) {
+	s.condition.Store(&condition)
+	s.postCondition()
+}
+
+func (s *sink) postCondition() {
+	s.loop.Post(func(c *leaf.Core) { c.Condition(*s.condition.Load()) })
+}

@@ -1,0 +1,25 @@
+package daemon
+
+import (
+	"fmt"
+
+	"github.com/tasktier/tasktier/internal/runner"
+	"github.com/tasktier/tasktier/internal/runner/peons"
+	"github.com/tasktier/tasktier/tier"
+)
+
+// newRunner returns the runner of a leaf's tier.kind.
+func newRunner(d *Daemon, sink runner.Sink) (runner.Runner, error) {
+	s := d.Settings()
+	switch s.Tier.Kind {
+	case tier.Node:
+		return peons.New(peons.Config{
+			DataDir: d.dir.Path(), Capacity: s.Node.Capacity, User: s.Node.User, LogLimit: s.Node.LogLimit,
+			FirstPort: s.Node.Ports.First, LastPort: s.Node.Ports.Last, Host: d.host(),
+			DeadhandTimeout: s.Deadhand.Timeout, DeadhandInterval: s.Deadhand.Interval, DeadhandHost: s.Deadhand.Host,
+			Log: d.log,
+		}, sink)
+	default:
+		return nil, fmt.Errorf("tier.kind: this build has no runner for %s", s.Tier.Kind)
+	}
+}
