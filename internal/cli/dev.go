@@ -82,14 +82,18 @@ func (o devOptions) complete() (devtree.Options, error) {
 			"pool.min="+strconv.Itoa(o.poolMin), "pool.max="+strconv.Itoa(o.poolMax),
 			"pool.node.cpu="+cmp.Or(o.nodeCPU, strconv.Itoa(runtime.NumCPU())), "pool.node.memory="+cmp.Or(o.nodeMemory, "4GiB"))
 	}
-	o.Settings = append(settings, o.Settings...)
+	o.Announce, o.Settings = true, append(settings, o.Settings...)
 	return o.Options, nil
 }
 
 func (a *app) runDev(ctx context.Context, options devtree.Options) (err error) {
+	var hangup []os.Signal
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		hangup = append(hangup, syscall.SIGHUP)
+	}
 	// No signal may cut the cleaning up short, and neither may a reader that has gone.
-	signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	ctx, stop := interruptible(ctx, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), append(hangup, os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)...)
+	ctx, stop := interruptible(ctx, hangup...)
 	defer stop(nil)
 	if err := devtree.SweepAbandoned(); err != nil {
 		a.screen.note("cannot clear away an earlier tree: %v", err)
@@ -99,9 +103,6 @@ func (a *app) runDev(ctx context.Context, options devtree.Options) (err error) {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	defer func() { err = errors.Join(err, tree.Stop()) }()
-	if err := tree.Announce(); err != nil {
-		return err
-	}
 	if err := a.printDev(ctx, tree); err != nil {
 		return err
 	}

@@ -53,14 +53,17 @@ func (t *target) resolve() error {
 		t.token = tokens[0]
 	}
 	t.url, t.caFile = cmp.Or(t.url, os.Getenv("TASKTIER_URL")), cmp.Or(t.caFile, os.Getenv("TASKTIER_CA_FILE"))
-	for _, dev := range devtree.Announced() {
-		if t.url == "" || strings.TrimRight(t.url, "/") == dev.URL {
-			t.url, t.token, t.isDev = dev.URL, cmp.Or(t.token, dev.Token), true
-			break
-		}
-	}
 	if t.url == "" {
-		return errors.New("there is no daemon to call: give --url or set TASKTIER_URL, or start a local tree with 'tierctl dev'")
+		dev, found := devtree.Newest()
+		if !found {
+			return errors.New("there is no daemon to call: give --url or set TASKTIER_URL, or start a local tree with 'tierctl dev'")
+		}
+		t.url = dev.URL
+	}
+	for _, dev := range devtree.Announced() {
+		if dev.URL == strings.TrimRight(t.url, "/") {
+			t.token, t.isDev = cmp.Or(t.token, dev.Token), true
+		}
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,8 +38,8 @@ func isPrivate(dir string) bool {
 	return err == nil && info.IsDir() && info.Mode().Perm() == 0o700 && int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid()
 }
 
-// Announce lets Announced find the tree, until it is stopped.
-func (t *Tree) Announce() error {
+// announce posts a notice with no URL yet, which says that a tree is on its way.
+func (t *Tree) announce() error {
 	dirs := noticeDirs()
 	at := slices.IndexFunc(dirs, func(dir string) bool { return os.MkdirAll(dir, 0o700) == nil && isPrivate(dir) })
 	if at < 0 {
@@ -55,10 +54,32 @@ func (t *Tree) Announce() error {
 	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
-	return json.NewEncoder(file).Encode(Notice{Version: noticeVersion, URL: t.URL, Token: t.Token, Dir: t.Dir})
+	return t.updateNotice()
 }
 
-// Announced returns this user's running trees, newest first.
+// updateNotice appends, so that a reader never sees a notice half replaced. The last line counts.
+func (t *Tree) updateNotice() error {
+	if t.notice == nil {
+		return nil
+	}
+	return json.NewEncoder(t.notice).Encode(Notice{Version: noticeVersion, URL: t.URL, Token: t.Token, Dir: t.Dir})
+}
+
+// Newest returns this user's newest tree, waiting for one that is starting: a script may run
+// tierctl in the very moment after "tierctl dev &".
+func Newest() (notice Notice, found bool) {
+	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
+		running := Announced()
+		switch waited := time.Since(began); {
+		case len(running) > 0 && running[0].URL != "":
+			return running[0], true
+		case waited > startTimeout || (len(running) == 0 && waited > 500*time.Millisecond):
+			return Notice{}, false
+		}
+	}
+}
+
+// Announced returns this user's running trees, newest first. One that is starting has no URL.
 func Announced() (running []Notice) {
 	readNotices(func(_ string, notice Notice, live bool) {
 		if live {
@@ -88,10 +109,14 @@ func readNotices(visit func(file string, notice Notice, live bool)) {
 				continue
 			}
 			var notice Notice
-			data, _ := io.ReadAll(file)
+			for lines := json.NewDecoder(file); lines.More(); {
+				if lines.Decode(&notice) != nil {
+					break
+				}
+			}
 			live := syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
 			file.Close()
-			if json.Unmarshal(data, &notice) == nil && notice.Version == noticeVersion {
+			if notice.Version == noticeVersion {
 				visit(file.Name(), notice, live)
 			}
 		}

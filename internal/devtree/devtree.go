@@ -39,6 +39,8 @@ type Options struct {
 	// Port is where the coordinator listens, with the other daemons on the ports after it. Those
 	// that are taken are passed over. Zero is anywhere.
 	Port int
+	// Announce lets this user's other processes find the tree, through Newest.
+	Announce bool
 	// Settings has more settings, as key=value. Each goes to the daemons that it has a meaning
 	// for: routes to the coordinator, pool to the zones, node to the nodes, history to all.
 	Settings []string
@@ -80,6 +82,11 @@ func Start(ctx context.Context, options Options) (*Tree, error) {
 }
 
 func (t *Tree) start(ctx context.Context) error {
+	if t.options.Announce {
+		if err := t.announce(); err != nil {
+			return err
+		}
+	}
 	if err := os.WriteFile(filepath.Join(t.Dir, "token"), []byte(t.Token+"\n"), 0o600); err != nil {
 		return err
 	}
@@ -109,7 +116,10 @@ func (t *Tree) start(ctx context.Context) error {
 	if t.Client, err = client.New(client.Config{URLs: []string{t.URL}, Token: t.Token}); err != nil {
 		return err
 	}
-	return t.awaitJoins(ctx)
+	if err := t.awaitJoins(ctx); err != nil {
+		return err
+	}
+	return t.updateNotice()
 }
 
 // awaitJoins waits for the summaries to reach the top, so that the first task is not refused.
