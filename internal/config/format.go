@@ -38,6 +38,9 @@ var (
 
 	// filePath is made absolute, because peons and providers run in other directories.
 	filePath = checked(func(s string) (string, error) {
+		if foreignHabit(s) != "" {
+			return "", fmt.Errorf("%q is not a likely path", s)
+		}
 		if rest, fromHome := strings.CutPrefix(s, "~/"); fromHome {
 			home, err := os.UserHomeDir()
 			return filepath.Join(home, rest), err

@@ -201,10 +201,21 @@ func (l *loader) add(layer map[string]any, e entry) {
 }
 
 func (l *loader) refuse(e entry, err error) {
-	if strings.Contains(e.text, " #") && e.key != nil {
-		err = fmt.Errorf("%w (a comment needs a line of its own)", err)
+	if habit := foreignHabit(e.text); habit != "" && e.key != nil {
+		err = fmt.Errorf("%w (%s)", err, habit)
 	}
 	l.faults = append(l.faults, fmt.Errorf("%s: %s: %w", e.origin, printable(e.written), err))
+}
+
+// foreignHabit names something in a value that other formats would drop, and this one keeps.
+func foreignHabit(text string) string {
+	switch {
+	case len(text) > 1 && (text[0] == '"' || text[0] == '\'') && strings.IndexByte(text[1:], text[0]) == len(text)-2:
+		return "quotes are part of a value, so leave them out"
+	case strings.Contains(text, " #"):
+		return "a comment needs a line of its own"
+	}
+	return ""
 }
 
 func printable(text string) string {
@@ -264,6 +275,8 @@ func (l *loader) apply(e entry) {
 	}
 	if err := e.key.set(names, text); err != nil {
 		l.refuse(e, err)
+	} else if habit := foreignHabit(e.text); habit != "" {
+		l.settings.warn("%s: %s: is taken whole, as written (%s)", e.origin, printable(e.written), habit)
 	}
 }
 

@@ -104,6 +104,12 @@ func TestLabelsKeepTheirCaseAndText(t *testing.T) {
 		map[string]string{"Rack": "${X}", "rack": "r", "a": "1", "a.b": "2", "Row": "7", "disk": "ssd"})
 }
 
+func TestTextInQuotesIsKeptWithAWarning(t *testing.T) {
+	s := load(t, TierMaster, inFile(t, "data.dir=/d\ntier.labels.a='b'"))
+	same(t, "labels", s.Tier.Labels, map[string]string{"a": "'b'"})
+	same(t, "warnings", s.Warnings, []string{"t.properties:2: tier.labels.a: is taken whole, as written (quotes are part of a value, so leave them out)"})
+}
+
 func TestDevicesCountAsUnits(t *testing.T) {
 	s := load(t, TierMaster, inFile(t, "data.dir=/d\nnode.devices.gpu=0,1\nnode.cpu=0.5\nnode.memory=1.5 GiB"))
 	same(t, "capacity", s.Node.Capacity, task.Resources{MilliCPU: 500, Memory: 3 << 29, Named: map[string]int64{"gpu": 2}})
@@ -149,6 +155,7 @@ func TestFaults(t *testing.T) {
 		{TierMaster, "tls.disabled=maybe", "is neither true nor false"},
 		{TierMaster, "http.address=0.0.0.0:1", "t.properties:2: http.address: 0.0.0.0:1 can be reached from other hosts"},
 		{TierMaster, "http.address=:1", "can be reached from other hosts"},
+		{TierMaster, `tls.ca_file="/ca"`, "is not a likely path (quotes are part of a value, so leave them out)"},
 		{TierMaster, "tls.cert_file=c", "needs tls.key_file"},
 		{TierMaster, "tier.parent=http://127.0.0.1:1", "t.properties:2: tier.parent: needs auth.token"},
 		{TierMaster, "tier.parent=127.0.0.1:1", "is not a URL"},
