@@ -24,6 +24,7 @@ type Settings struct {
 	Lease time.Duration
 	// Rules are applied after the built-in placement.
 	Rules []placement.Rule
+	Pool  PoolSettings
 }
 
 // local is what a branch stores with an attempt.
@@ -55,6 +56,7 @@ type Core struct {
 	settleBy  time.Time
 	nextSweep time.Time
 	standing  tier.Standing
+	pool      pool
 	placer
 	view
 }
@@ -74,6 +76,9 @@ func New(boot tier.Boot, settings Settings) (*Core, error) {
 	}
 	for _, e := range c.Entries(0) {
 		c.resume(e)
+	}
+	if err := c.openPool(boot); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
@@ -116,6 +121,9 @@ func (c *Core) Connected(peer tier.Peer) error {
 		if other.Peer.Name == peer.Name && other.Peer.ID != peer.ID && other.Reachable() {
 			return fmt.Errorf("%w: %s already has a live child named %s; give each its own name", task.ErrConflict, c.settings.Name, peer.Name)
 		}
+	}
+	if err := c.admitMachine(peer); err != nil {
+		return err
 	}
 	c.stand(c.children.Connected(peer))
 	c.regrouped = true
@@ -205,6 +213,7 @@ func (c *Core) Step() tier.Turn {
 	c.sweep()
 	c.placeAll()
 	c.passOrdersDown()
+	c.tendPool()
 	until, limited := c.Lease()
 	c.children.SetLease(downlink.Lease{Length: c.settings.Lease, Until: until, Limited: limited})
 	c.children.Step()
@@ -230,7 +239,7 @@ func (c *Core) passOrdersDown() {
 func (c *Core) stand(child *downlink.Child) {
 	standing := child.Standing()
 	standing.Beat, standing.Drain, standing.Above = c.standing.Beat, c.standing.Drain, c.standing.Above
-	child.Stand(standing)
+	child.Stand(c.withPoolOrders(child, standing))
 }
 
 // Children returns the children by name. Of two with one name, one that can be reached comes first.
@@ -248,6 +257,9 @@ func (c *Core) Children() []tier.Peer {
 // Tree describes the branch and its direct children.
 func (c *Core) Tree() tier.Tree {
 	tree := c.Ledger.Tree()
+	if c.hasPool() {
+		tree.Pool = new(c.Pool())
+	}
 	for _, child := range c.children.All() {
 		tree.Children = append(tree.Children, child.Tree())
 	}

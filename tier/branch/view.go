@@ -27,6 +27,7 @@ type seat struct {
 	index     int
 	profile   *tier.Profile
 	reachable bool
+	silent    bool
 }
 
 func (c *Core) summarise() tier.Summary {
@@ -45,7 +46,7 @@ func (c *Core) summarise() tier.Summary {
 			continue
 		}
 		c.rooms.Set(was.index, child.View.Room)
-		if is := (seat{was.index, child.View.Profile, child.Reachable()}); is != was {
+		if is := (seat{was.index, child.View.Profile, child.Reachable(), child.Silent}); is != was {
 			c.seats[child], c.profile = is, nil
 		}
 	}
@@ -76,6 +77,9 @@ func (c *Core) mergeProfiles(state tier.State, message string) *tier.Profile {
 	}
 	for _, child := range c.children.All() {
 		summary.Add(p, &child.Peer, child.View.Profile, state == tier.Active && child.Reachable())
+	}
+	if state == tier.Active {
+		c.addGrowth(p)
 	}
 	summary.Label(p, c.settings.Labels)
 	return p
