@@ -11,9 +11,6 @@ import (
 )
 
 func (d *Daemon) wireBranch() error {
-	if _, err := newProvider(d); err != nil {
-		return err
-	}
 	raft, err := d.openRaft()
 	if err != nil {
 		return err
@@ -23,12 +20,17 @@ func (d *Daemon) wireBranch() error {
 		return err
 	}
 	t := d.settings.Tier
-	settings := branch.Settings{Settings: d.masterSettings(), LostAfter: t.LostAfter, ForgetAfter: t.ForgetAfter, Lease: t.Lease}
-	e := newEngine(d, parts[*branch.Core]{
+	settings := branch.Settings{Settings: d.masterSettings(), LostAfter: t.LostAfter, ForgetAfter: t.ForgetAfter, Lease: t.Lease, Pool: d.poolSettings()}
+	var e *engine[*branch.Core]
+	own := parts[*branch.Core]{
 		raft:  raft,
 		build: func(boot tier.Boot) (*branch.Core, error) { return branch.New(boot, settings) },
 		led:   func(c *branch.Core) { above.identify(c.ID()) },
-	})
+	}
+	if err := d.wirePool(&own, func(f func(*branch.Core)) { e.loop.Post(f) }); err != nil {
+		return err
+	}
+	e = newEngine(d, own)
 	// A new core needs no list of suspects: it offers nothing to a child until that has reported.
 	members, err := d.gossip(gossip.Config{
 		Address: d.settings.Gossip.Address, URL: d.url, Pool: raft.Group,
@@ -44,7 +46,11 @@ func (d *Daemon) wireBranch() error {
 
 	config := d.apiConfig(raft.Fault)
 	config.Group = raft
-	d.api = api.NewBranch(config, e.loop, nil)
+	var pool func(*branch.Core) api.Pool
+	if d.settings.Pool.Provider != "" {
+		pool = func(c *branch.Core) api.Pool { return c }
+	}
+	d.api = api.NewBranch(config, e.loop, pool)
 	d.api.Mount(gossip.Path, auth.Admin, members.Handler())
 	d.serveRaft(raft)
 	d.serveLinks(e.hub)
