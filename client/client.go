@@ -61,7 +61,7 @@ func New(config Config) (*Client, error) {
 		if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || strings.ContainsAny(text, "?#") {
 			return nil, fmt.Errorf("%.40q is not a URL such as http://127.0.0.1:7700", strings.SplitAfter(text, "#")[0])
 		}
-		c.urls = append(c.urls, strings.TrimRight(text, "/"))
+		c.urls = append(c.urls, strings.TrimSuffix(strings.TrimRight(text, "/"), "/v1"))
 	}
 	transport, err := config.transport()
 	if err != nil {
