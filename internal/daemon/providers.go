@@ -17,6 +17,8 @@ func newProvider(d *Daemon) (provider.Provider, error) {
 		return nil, nil
 	case "process":
 		return newProcessProvider(d)
+	case "command", "kubernetes", "slurm", "yarn":
+		return d.borrowedProvider(name, nodespec.New(d.settings, d.url, d.Token))
 	default:
 		return nil, fmt.Errorf("pool.provider: this build has no provider %s", name)
 	}

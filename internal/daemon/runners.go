@@ -1,9 +1,8 @@
 package daemon
 
 import (
-	"fmt"
-
 	"github.com/tasktier/tasktier/internal/runner"
+	"github.com/tasktier/tasktier/internal/runner/managed"
 	"github.com/tasktier/tasktier/internal/runner/peons"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -20,6 +19,9 @@ func newRunner(d *Daemon, sink runner.Sink) (runner.Runner, error) {
 			Log: d.log,
 		}, sink)
 	default:
-		return nil, fmt.Errorf("tier.kind: this build has no runner for %s", s.Tier.Kind)
+		m := d.clusterManager(string(s.Tier.Kind))
+		return managed.New(managed.Config{
+			Managed: m.settings, Kind: string(s.Tier.Kind), DataDir: d.dir.Path(), LogLimit: s.Node.LogLimit, Log: d.log,
+		}, m.connect, sink)
 	}
 }

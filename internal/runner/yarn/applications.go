@@ -1,0 +1,172 @@
+package yarn
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tasktier/tasktier/internal/runner/managed"
+	"github.com/tasktier/tasktier/internal/runner/script"
+	"github.com/tasktier/tasktier/task"
+)
+
+// withdrawal is the diagnostics of an application that Withdraw killed.
+const withdrawal = "withdrawn by Tasktier"
+
+// application is a part of the API's application object.
+type application struct {
+	ID, Name, State, Diagnostics          string
+	StartedTime, LaunchTime, FinishedTime int64
+	// AMContainerLogs is the URL of a page about the container, once there is one.
+	AMContainerLogs string
+}
+
+// window narrows listings to the applications that matter, since YARN remembers a thousand or more
+// that have finished, with kilobytes of diagnostics each, and its API has no pages.
+type window struct {
+	mu sync.Mutex
+	// from is the time, on the ResourceManager's clock, of the oldest submission to list.
+	from     int64
+	released map[string]bool
+}
+
+func (w *window) release(id string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.released == nil {
+		w.released = map[string]bool{}
+	}
+	w.released[id] = true
+}
+
+// advance takes a listing, oldest first. It stays a minute behind, for submissions that show late.
+func (w *window) advance(listed []application) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.from = 0
+	for _, app := range listed {
+		if w.from = max(app.StartedTime-time.Minute.Milliseconds(), 0); !w.released[app.ID] || !app.final() {
+			break
+		}
+	}
+	ids := map[string]bool{}
+	for _, app := range listed {
+		ids[app.ID] = true
+	}
+	maps.DeleteFunc(w.released, func(id string, _ bool) bool { return !ids[id] })
+}
+
+// List asks for the applications that have the owner's tag.
+func (m *Manager) List(ctx context.Context) ([]managed.Unit, error) {
+	m.window.mu.Lock()
+	query := fmt.Sprintf("?applicationTags=%s&deSelects=resourceRequests&startedTimeBegin=%d", m.owner, m.window.from)
+	m.window.mu.Unlock()
+	var reply struct{ Apps struct{ App []application } }
+	if err := m.rest.call(ctx, http.MethodGet, apps+query, nil, &reply); err != nil {
+		return nil, err
+	}
+	listed := reply.Apps.App
+	slices.SortFunc(listed, func(a, b application) int { return cmp.Compare(a.StartedTime, b.StartedTime) })
+	m.window.advance(listed)
+	var units []managed.Unit
+	for _, app := range listed {
+		if task.CheckName("name", app.Name) == nil {
+			units = append(units, app.unit())
+		}
+	}
+	return units, nil
+}
+
+func (a application) final() bool {
+	return a.State == "FINISHED" || a.State == "FAILED" || a.State == "KILLED"
+}
+
+func (a application) unit() managed.Unit {
+	u := managed.Unit{Name: a.Name, ID: a.ID, Address: a.AMContainerLogs, Message: a.Diagnostics}
+	if a.LaunchTime > 0 {
+		u.StartedAt = time.UnixMilli(a.LaunchTime)
+	}
+	switch placed := a.AMContainerLogs != "" || a.LaunchTime > 0; {
+	case a.final() && placed:
+		u.State, u.Ending = managed.Ended, a.ending()
+		u.Ending.FinishedAt = time.UnixMilli(a.FinishedTime)
+	case a.final():
+		u.State = managed.Withdrawn
+	case a.LaunchTime > 0:
+		u.State = managed.Running
+	case placed:
+		u.State = managed.Starting
+	default:
+		u.State = managed.Queued
+	}
+	return u
+}
+
+// ending reads the diagnostics, which are all that the API says of how a container ended.
+func (a application) ending() managed.Ending {
+	imposed := func(reason task.Reason) managed.Ending {
+		return managed.Imposed(reason, "YARN says: "+managed.Clip(a.Diagnostics))
+	}
+	found := regexp.MustCompile(`exited with +exitCode: (-?\d+)`).FindStringSubmatch(a.Diagnostics)
+	switch {
+	case a.State == "KILLED" && strings.Contains(a.Diagnostics, withdrawal):
+		return managed.Imposed(task.ReasonPreempted, "it was withdrawn just as YARN placed it, and may have started")
+	case a.State == "KILLED":
+		return imposed(task.ReasonTerminated)
+	case found == nil && strings.Contains(a.Diagnostics, "timed out"):
+		return managed.Imposed(task.ReasonTimeout, "YARN ends whatever runs for longer than "+expiryKey+"; raise it on the ResourceManager")
+	case found == nil:
+		return imposed(task.ReasonLost)
+	}
+	// The negative codes are those of YARN's ContainerExitStatus.
+	switch code, _ := strconv.Atoi(found[1]); code {
+	case 0:
+		return managed.Exited(0)
+	case -103, -104:
+		return imposed(task.ReasonOutOfMemory)
+	case -102, -108:
+		return imposed(task.ReasonPreempted)
+	case -101, -1000:
+		return imposed(task.ReasonNodeFault)
+	case 1:
+		// The tail of the script's own errors comes before that of the task's.
+		own, _, _ := strings.Cut(a.Diagnostics, "bytes of stderr")
+		if end := script.Judge(own, managed.Ending{}); end.State != "" {
+			return end
+		}
+	}
+	return imposed(task.ReasonLost)
+}
+
+// resource is the API's amount of resources.
+type resource struct {
+	MiB   int64 `json:"memory"`
+	Cores int64 `json:"vCores"`
+}
+
+func (r resource) amount() task.Resources {
+	return task.Resources{MilliCPU: r.Cores * 1000, Memory: r.MiB << 20}
+}
+
+// Nodes lists the NodeManagers that are running.
+func (m *Manager) Nodes(ctx context.Context) ([]task.Resources, error) {
+	var reply struct {
+		Nodes struct {
+			Node []struct{ UsedMemoryMB, AvailMemoryMB, UsedVirtualCores, AvailableVirtualCores int64 }
+		}
+	}
+	err := m.rest.call(ctx, http.MethodGet, "/ws/v1/cluster/nodes?states=RUNNING", nil, &reply)
+	nodes := []task.Resources{}
+	for _, n := range reply.Nodes.Node {
+		nodes = append(nodes, resource{MiB: n.UsedMemoryMB + n.AvailMemoryMB, Cores: n.UsedVirtualCores + n.AvailableVirtualCores}.amount())
+	}
+	return nodes, err
+}
