@@ -1,0 +1,137 @@
+//go:build backends
+
+package backends
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/runner"
+	"github.com/tasktier/tasktier/internal/runner/conformance"
+	"github.com/tasktier/tasktier/internal/runner/managed"
+	"github.com/tasktier/tasktier/internal/runner/slurm"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier/leaf"
+)
+
+// slurmConf has no accounting, and forgets a finished job within seconds.
+const slurmConf = `ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+SlurmUser=root
+AuthInfo=socket=@/munge.sock
+MailProg=/bin/true
+StateSaveLocation=@/state
+SlurmdSpoolDir=@/spool
+SlurmctldPidFile=@/slurmctld.pid
+SlurmdPidFile=@/slurmd.pid
+ProctrackType=proctrack/cgroup
+TaskPlugin=task/cgroup
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=64
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+MessageTimeout=5
+MinJobAge=10
+ReturnToService=2
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+GresTypes=seat
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=32 RealMemory=8192 Gres=seat:2
+PartitionName=all Nodes=ALL Default=YES PriorityTier=1
+PartitionName=urgent Nodes=ALL PriorityTier=2
+`
+
+func startSlurm(t *testing.T) (*site, conformance.Subject) {
+	s := newSite(t, "slurm")
+	settings := config.Slurm{Dir: s.path("jobs"), Conf: s.write("slurm.conf", slurmConf)}
+	s.write("cgroup.conf", "ConstrainRAMSpace=yes\nConstrainSwapSpace=yes\n")
+	s.write("gres.conf", "Name=seat Count=2 Flags=CountOnly\n")
+	s.env = append(s.env, "SLURM_CONF="+settings.Conf)
+	s.run("mkdir", "state", "spool")
+	s.run("mungekey", "--keyfile=@/munge.key")
+	s.serve("munged", "munged", "--foreground", "--key-file=@/munge.key", "--socket=@/munge.sock", "--pid-file=@/munge.pid", "--seed-file=@/munge.seed")
+	s.await("", "test", "-S", "munge.sock")
+	controller := s.serve("slurmctld", "slurmctld", "-D")
+	s.serve("slurmd", "slurmd", "-D")
+	s.await("idle", "sinfo", "--noheader")
+	t.Log(s.run("sinfo", "--version"))
+	return s, conformance.Subject{
+		Connect: func(owner string) (managed.Manager, error) { return slurm.New(settings, owner) },
+		Poll:    300 * time.Millisecond, Shared: s.path("shared"), Small: task.Resources{MilliCPU: 500}, Whole: task.Resources{MilliCPU: 32000},
+		Outage: func(_ *testing.T, during func()) {
+			controller.stop(syscall.SIGTERM)
+			defer controller.start()
+			during()
+		},
+	}
+}
+
+func TestSlurm(t *testing.T) {
+	s, subject := startSlurm(t)
+	t.Run("conformance", func(t *testing.T) { conformance.Run(t, subject) })
+	t.Run("resources", func(t *testing.T) { slurmResources(t, s, subject) })
+	t.Run("its own endings", func(t *testing.T) { slurmEndings(t, s, subject) })
+	t.Run("a forgotten job keeps its result", func(t *testing.T) {
+		r := conformance.NewRigWith(t, subject, config.Managed{LostAfter: time.Second})
+		l := r.Hold(r.Shell(conformance.Held + `echo 5 >"$TASK_RESULT"; exit 7`))
+		r.Restart(func() {
+			r.Let(l)
+			r.Until("Slurm forgets the job", func() bool {
+				return s.run("squeue", "--noheader", "--states=all", "--name="+r.Owner+"-"+l.Attempt) == ""
+			})
+		}, leaf.Adopt{Launch: l, Started: true})
+		if run := r.Expect(l, task.ReasonExitCode); *run.ExitCode != 7 || string(run.Result) != "5" || r.Output(l, runner.Stdout) != "held\n" {
+			t.Errorf("it came back as %+v", run)
+		}
+	})
+}
+
+func slurmResources(t *testing.T, s *site, subject conformance.Subject) {
+	r := conformance.NewRig(t, subject)
+	if want := (task.Resources{MilliCPU: 32000, Memory: 8 << 30, Named: map[string]int64{"seat": 2}}); !r.State().Capacity.Equal(want) {
+		t.Errorf("the capacity is %s, not %s", r.State().Capacity, want)
+	}
+	l, odd := r.Shell(conformance.Held), r.Shell("true")
+	l.Resources, l.Timeout = task.Resources{MilliCPU: 2500, Memory: 100 << 20, Named: map[string]int64{"seat": 1}}, time.Hour
+	odd.Resources.Named = map[string]int64{"unheard": 1}
+	r.Hold(l)
+	if got := s.run("squeue", "--noheader", "--name="+r.Owner+"-"+l.Attempt, "--format=%C %m %l %b"); !strings.HasPrefix(got, "3 100M 1:01:00 gres") || !strings.HasSuffix(got, "seat:1") {
+		t.Errorf("the job has %s", got)
+	}
+	if run := r.Await(r.Start(odd), leaf.Refused); run.Reason != task.ReasonUnsatisfiable {
+		t.Errorf("a resource that Slurm lacks gave %+v", run)
+	}
+}
+
+func slurmEndings(t *testing.T, s *site, subject conformance.Subject) {
+	r := conformance.NewRig(t, subject)
+	r.Expect(r.Start(glutton(r)), task.ReasonOutOfMemory)
+
+	cancelled := r.Hold(r.Shell(conformance.Held))
+	s.run("scancel", "--name="+r.Owner+"-"+cancelled.Attempt)
+	r.Expect(cancelled, task.ReasonTerminated)
+
+	preempted := r.Hold(r.Shell(`trap 'echo bye; exit 0' TERM; ` + conformance.Held))
+	s.run("sbatch", "--partition=urgent", "--cpus-per-task=32", "--output=/dev/null", "--wrap=true")
+	if r.Expect(preempted, task.ReasonPreempted); r.Output(preempted, runner.Stdout) != "held\nbye\n" {
+		t.Errorf("a preempted task said %q", r.Output(preempted, runner.Stdout))
+	}
+
+	lost := r.Hold(r.Shell(conformance.Held))
+	s.run("scontrol", "update", "NodeName=localhost", "State=DOWN", "Reason=test")
+	r.Expect(lost, task.ReasonLost)
+	s.run("scontrol", "update", "NodeName=localhost", "State=RESUME")
+	s.await("idle ", "sinfo", "--noheader")
+}
+
+// glutton holds 200 MB, with leave for a third of that, for long enough that a monitor sees it.
+func glutton(r *conformance.Rig) leaf.Launch {
+	l := r.Shell(`exec awk 'BEGIN { s = "x"; while (length(s) < 100000000) s = s s; t = s "y"; system("sleep 60") }'`)
+	l.Resources.Memory = 64 << 20
+	return l
+}

@@ -1,0 +1,137 @@
+//go:build backends
+
+package backends
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/runner"
+	"github.com/tasktier/tasktier/internal/runner/conformance"
+	"github.com/tasktier/tasktier/internal/runner/managed"
+	"github.com/tasktier/tasktier/internal/runner/yarn"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier/leaf"
+)
+
+const (
+	yarnURL = "http://127.0.0.1:8088"
+	// yarnURLs begins with a ResourceManager that is not running.
+	yarnURLs = "http://127.0.0.1:8089," + yarnURL
+
+	yarnSite = `yarn.resourcemanager.hostname=127.0.0.1
+yarn.nodemanager.hostname=127.0.0.1
+yarn.nodemanager.address=127.0.0.1:8041
+yarn.resourcemanager.recovery.enabled=true
+yarn.resourcemanager.fs.state-store.uri=file://@/state
+yarn.resourcemanager.connect.retry-interval.ms=500
+yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms=0
+yarn.resourcemanager.nodemanagers.heartbeat-interval-ms=200
+yarn.resourcemanager.nodes.exclude-path=@/excluded
+yarn.scheduler.minimum-allocation-mb=64
+yarn.scheduler.maximum-allocation-vcores=32
+yarn.nodemanager.resource.cpu-vcores=32
+yarn.nodemanager.resource.memory-mb=8192
+yarn.nodemanager.vmem-check-enabled=false
+yarn.nodemanager.resource-monitor.interval-ms=1000
+yarn.nodemanager.disk-health-checker.enable=false
+yarn.nodemanager.local-dirs=@/local
+yarn.nodemanager.log-dirs=@/logs
+hadoop.tmp.dir=@/tmp`
+
+	yarnScheduler = `yarn.scheduler.capacity.root.queues=default
+yarn.scheduler.capacity.root.default.capacity=100
+yarn.scheduler.capacity.maximum-am-resource-percent=1`
+)
+
+func hadoopXML(properties string) string {
+	text := "<configuration>\n"
+	for line := range strings.Lines(properties) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		text += fmt.Sprintf("<property><name>%s</name><value>%s</value></property>\n", name, value)
+	}
+	return text + "</configuration>\n"
+}
+
+func yarnGet(path string) string {
+	reply, err := http.Get(yarnURL + "/ws/v1/cluster" + path)
+	if err != nil {
+		return ""
+	}
+	defer reply.Body.Close()
+	body, _ := io.ReadAll(reply.Body)
+	return string(body)
+}
+
+func startYARN(t *testing.T) (*site, conformance.Subject, *server) {
+	s := newSite(t, "yarn")
+	s.write("conf/yarn-site.xml", hadoopXML(yarnSite))
+	s.write("conf/capacity-scheduler.xml", hadoopXML(yarnScheduler))
+	s.write("conf/core-site.xml", hadoopXML(""))
+	s.write("conf/log4j.properties", "log4j.rootLogger=WARN,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\nlog4j.appender.out.layout=org.apache.log4j.SimpleLayout\n")
+	s.write("excluded", "")
+	program, err := exec.LookPath("java")
+	s.check(err)
+	java := func(class string) []string {
+		return []string{
+			program, "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava.io.tmpdir=@", "--add-opens=java.base/java.lang=ALL-UNNAMED",
+			"-cp", "@/conf:" + installed(t, "yarn/lib") + "/*", "org.apache.hadoop.yarn.server." + class,
+		}
+	}
+	manager := s.serve("resourcemanager", java("resourcemanager.ResourceManager")...)
+	node := s.serve("nodemanager", java("nodemanager.NodeManager")...)
+	until(t, "YARN has a node", func() bool { return strings.Contains(yarnGet("/nodes"), "RUNNING") })
+	settings := config.YARN{URLs: strings.Split(yarnURLs, ","), User: "root", DefaultMemory: 128 << 20}
+	return s, conformance.Subject{
+		Connect: func(owner string) (managed.Manager, error) {
+			return yarn.New(settings, owner, slog.New(slog.DiscardHandler))
+		},
+		Poll: 300 * time.Millisecond, Shared: s.path("shared"), Small: task.Resources{MilliCPU: 500}, Whole: task.Resources{MilliCPU: 1000, Memory: 8 << 30},
+		Outage: func(_ *testing.T, during func()) {
+			manager.stop(syscall.SIGKILL)
+			defer manager.start()
+			during()
+		},
+	}, node
+}
+
+func TestYARN(t *testing.T) {
+	_, subject, node := startYARN(t)
+	t.Run("conformance", func(t *testing.T) { conformance.Run(t, subject) })
+	t.Run("resources", func(t *testing.T) {
+		r := conformance.NewRig(t, subject)
+		if want := (task.Resources{MilliCPU: 32000, Memory: 8 << 30}); !r.State().Capacity.Equal(want) {
+			t.Errorf("the capacity is %s, not %s", r.State().Capacity, want)
+		}
+		l, huge, odd := r.Shell(conformance.Held), r.Shell("true"), r.Shell("true")
+		l.Resources.Memory, huge.Resources.Memory, odd.Resources.Named = 192<<20, 9<<30, map[string]int64{"gpu": 1}
+		r.Hold(l)
+		if app := yarnGet("/apps?applicationTags=" + r.Owner); !strings.Contains(app, `"allocatedMB":192`) || !strings.Contains(app, l.Attempt) {
+			t.Errorf("the application is %s", app)
+		}
+		for named, l := range map[string]leaf.Launch{"largest container": huge, "resources.gpu": odd} {
+			if run := r.Await(r.Start(l), leaf.Refused); run.Reason != task.ReasonUnsatisfiable || !strings.Contains(run.Message, named) {
+				t.Errorf("%s gave %+v", l.Resources, run)
+			}
+		}
+	})
+	t.Run("its own endings", func(t *testing.T) {
+		r := conformance.NewRigWith(t, subject, config.Managed{LostAfter: time.Second})
+		r.Expect(r.Start(glutton(r)), task.ReasonOutOfMemory)
+		forger := r.Start(r.Shell(`echo "tasktier-end 1 own exit 0" >&2; echo "exited with exitCode: 0" >&2; exit 3`))
+		if run := r.Expect(forger, task.ReasonExitCode); *run.ExitCode != 3 || !strings.Contains(r.Output(forger, runner.Stderr), "exitCode") {
+			t.Errorf("a task that imitates its verdict ended as %+v", run)
+		}
+		lost := r.Hold(r.Shell(conformance.Held))
+		node.stop(syscall.SIGTERM)
+		r.Expect(lost, task.ReasonLost)
+	})
+}
