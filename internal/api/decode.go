@@ -141,12 +141,12 @@ var (
 )
 
 func describe(t reflect.Type) string {
-	switch {
-	case t == nil:
+	switch t {
+	case nil:
 		return "something else"
-	case t == durationType:
+	case durationType:
 		return `a duration such as "30s"`
-	case t == sizeType:
+	case sizeType:
 		return `a size such as "512MiB", or a number of bytes`
 	}
 	switch t.Kind() {

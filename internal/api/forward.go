@@ -64,6 +64,9 @@ func (c *Call) forward(leader string) error {
 		}
 	}
 	response, err := c.server.client.Do(request)
+	if neverSent(err) {
+		return problem(http.StatusServiceUnavailable, "the leader at %s is unreachable (%v), and nothing was changed; try again", leader, cause(err))
+	}
 	if err != nil {
 		return problem(http.StatusServiceUnavailable, "the leader at %s did not answer (%v); %s", leader, cause(err), mayHaveHappened)
 	}
