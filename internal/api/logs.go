@@ -41,7 +41,7 @@ func (s *Server) addLogs(output runner.Runner) {
 	// The tiers between a coordinator and a leaf may have forgotten the attempt, so this goes by path.
 	s.Stream(Route{
 		Method: http.MethodGet, Path: "/v1/attempts/{id}/logs", Role: auth.Read, Params: []Param{leafParam, streamParam, followParam},
-		// A leaf needs no core for this, so it can show output while its disk is full.
+		// A leaf needs its core only to follow, so it can show output while its disk is full.
 		Local: output != nil,
 		ID:    "getAttemptLogs", Summary: "Read an attempt's output from the leaf at a path",
 	}, bytesType, func(c *Call, w io.Writer) error {
@@ -69,16 +69,7 @@ func (l logs) ofAttempt(c *Call, w io.Writer, where tier.Location) error {
 	}
 	stream, follow := cmp.Or(runner.Stream(c.Text(streamParam)), runner.Stdout), c.Flag(followParam)
 	if l.runner != nil && where.Path == c.server.config.Name {
-		if follow {
-			// Those above wait only so long for the reply to begin.
-			if _, err := w.Write(nil); err != nil {
-				return err
-			}
-		}
-		if err := l.runner.Logs(c, where.Attempt, stream, follow, w); err != nil {
-			return problem(http.StatusServiceUnavailable, "%s cannot read the output: %v", where.Path, err)
-		}
-		return nil
+		return l.read(c, w, where.Attempt, stream, follow)
 	}
 	next, err := c.towardLeaf(where)
 	if err != nil {
@@ -88,6 +79,23 @@ func (l logs) ofAttempt(c *Call, w io.Writer, where tier.Location) error {
 		Method: http.MethodGet, Path: "/v1/attempts/" + where.Attempt + "/logs",
 		Query: url.Values{"path": {next.path}, "stream": {string(stream)}, "follow": {strconv.FormatBool(follow)}},
 	})
+}
+
+func (l logs) read(c *Call, w io.Writer, attempt string, stream runner.Stream, follow bool) error {
+	if follow {
+		// Until a core has had the runner adopt a live attempt, the runner may take it for ended.
+		if err := c.server.core.DoThen(c, nil, nil); err != nil {
+			return err
+		}
+		// Those above wait only so long for the reply to begin.
+		if _, err := w.Write(nil); err != nil {
+			return err
+		}
+	}
+	if err := l.runner.Logs(c, attempt, stream, follow, w); err != nil {
+		return problem(http.StatusServiceUnavailable, "%s cannot read the output: %v", c.server.config.Name, err)
+	}
+	return nil
 }
 
 func (c *Call) towardLeaf(where tier.Location) (*step, error) {

@@ -133,7 +133,9 @@ func Leader(replicas ...*Daemon) (leader *Daemon) {
 func Under(parent ...*Daemon) string { return "tier.parent=" + urls(parent) }
 
 // Tier is the setting that gives a coordinator these replicas as a tier.
-func Tier(name string, replicas ...*Daemon) string { return "tiers." + name + ".urls=" + urls(replicas) }
+func Tier(name string, replicas ...*Daemon) string {
+	return "tiers." + name + ".urls=" + urls(replicas)
+}
 
 func urls(daemons []*Daemon) string {
 	all := make([]string, len(daemons))
