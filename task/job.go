@@ -31,7 +31,7 @@ type Stage struct {
 	Count      *int        `json:"count,omitempty"`
 	Partitions []Partition `json:"partitions,omitempty"`
 	// Inputs are packed, in order, into tasks of up to TargetBytes and MaxInputs. A task has at
-	// least MinInputs, where its key has as many. With neither limit, each input is a task.
+	// least MinInputs, but for the last of its key. With neither limit, each input is a task.
 	Inputs      []Input `json:"inputs,omitempty"`
 	TargetBytes Size    `json:"target_bytes,omitempty"`
 	MaxInputs   int     `json:"max_inputs,omitempty"`
