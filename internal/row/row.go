@@ -1,0 +1,59 @@
+// Package row owns the shape in which cores show their tasks to SQL and to metrics. A row has no
+// spec, so nothing that reads one can show a task's environment or tokens. It does no I/O.
+package row
+
+import (
+	"time"
+
+	"github.com/tasktier/tasktier/task"
+)
+
+// Task is a task or one attempt of it. Its maps and slices are the core's, and never change.
+type Task struct {
+	ID string `json:"id"`
+	// Attempt is the id of the attempt that Run is of, and Number its number, or 0 if there is none.
+	Attempt string `json:"attempt,omitempty"`
+	Number  int    `json:"number,omitempty"`
+	Job     string `json:"job,omitempty"`
+	Stage   string `json:"stage,omitempty"`
+	Service string `json:"service,omitempty"`
+	// Index is TASK_INDEX, in a job or service.
+	Index    int    `json:"index,omitempty"`
+	Owner    string `json:"owner,omitempty"`
+	Route    string `json:"route,omitempty"`
+	Priority int    `json:"priority,omitempty"`
+	Tier     string `json:"tier,omitempty"`
+	task.Run
+	MilliCPU    int64             `json:"milli_cpu,omitempty"`
+	Memory      int64             `json:"memory,omitempty"`
+	Named       map[string]int64  `json:"named,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Command     []string          `json:"command,omitempty"`
+	SubmittedAt time.Time         `json:"submitted_at,omitzero"`
+	// Direct means that a user gave it to a tier master, and not to a coordinator.
+	Direct bool `json:"direct,omitempty"`
+	// Inherited means that it came to the tier master that shows it through another, which shows it too.
+	Inherited bool `json:"-"`
+}
+
+// Describe sets what a row takes from a spec, given what the task needs.
+func (t *Task) Describe(spec *task.Spec, needs task.Resources) {
+	t.MilliCPU, t.Memory, t.Named, t.Labels, t.Command = needs.MilliCPU, needs.Memory, needs.Named, spec.Labels, spec.Command
+}
+
+// Cursor is how far a walk through a core's rows has come. The zero Cursor is its start. One stays
+// good while the core changes: a row that exists all through a walk is visited once.
+type Cursor struct {
+	Serial       uint64
+	Stage, Index int
+	Done         bool
+}
+
+// Visit takes a row, which it may change and must not keep. After false the walk pauses.
+type Visit func(*Task) bool
+
+// Source is a core, as far as its rows go.
+type Source interface {
+	// Rows visits a coordinator's tasks or a tier master's attempts, and returns where to go on.
+	Rows(from Cursor, visit Visit) Cursor
+}
