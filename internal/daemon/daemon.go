@@ -18,6 +18,8 @@ import (
 	"github.com/tasktier/tasktier/internal/api"
 	"github.com/tasktier/tasktier/internal/auth"
 	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/metrics"
+	"github.com/tasktier/tasktier/internal/query"
 	"github.com/tasktier/tasktier/internal/runner"
 	"github.com/tasktier/tasktier/internal/store"
 	"github.com/tasktier/tasktier/internal/version"
@@ -54,6 +56,9 @@ type Daemon struct {
 	client *http.Client
 	api    *api.Server
 
+	rows    query.Daemon
+	metrics *metrics.Metrics
+
 	// ctx ends when the daemon is to stop, and fail ends it with a reason.
 	ctx     context.Context
 	fail    context.CancelCauseFunc
@@ -84,6 +89,7 @@ func Run(ctx context.Context, settings *config.Settings, options Options) error 
 	if err != nil {
 		return err
 	}
+	d.serveObservers()
 	server := d.api.HTTP()
 	d.onClose(func() error { return d.stopServing(server) })
 	go func() { d.fail(server.Serve(listener)) }()

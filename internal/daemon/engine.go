@@ -41,6 +41,7 @@ type parts[C core] struct {
 // the caller spawns the loop.
 func newEngine[C core](d *Daemon, p parts[C]) *engine[C] {
 	e := &engine[C]{}
+	observe(d, e)
 	e.hub = link.NewHub(link.Config{
 		Self:   func() tier.Peer { return d.self(p.raft) },
 		Do:     func(ctx context.Context, f func(tier.Core)) error { return e.loop.Do(ctx, func(c C) { f(c) }) },
@@ -51,7 +52,7 @@ func newEngine[C core](d *Daemon, p parts[C]) *engine[C] {
 		e.loop.Post(func(c C) { c.Notified(key, delivered) })
 	})
 	e.loop = loop.New(loop.Config[C]{
-		Store: d.store, Build: p.build, Deposed: e.hub.Deposed, Log: d.log,
+		Store: d.store, Build: p.build, Deposed: e.hub.Deposed, Timed: d.metrics.Timed, Log: d.log,
 		Led: func(c C) {
 			var children []tier.Peer
 			if d.settings.Tier.Kind == tier.Branch {
@@ -64,6 +65,8 @@ func newEngine[C core](d *Daemon, p parts[C]) *engine[C] {
 		Carry: func(effect tier.Effect) {
 			if notice, ok := effect.(tier.Notify); ok {
 				notices.send(d.ctx, notice)
+			} else if events, ok := effect.(tier.Events); ok {
+				d.metrics.Count(events)
 			} else if !e.hub.Carry(effect) && p.carry != nil {
 				p.carry(effect)
 			}

@@ -43,6 +43,7 @@ func (d *Daemon) wireLeaf() error {
 		return err
 	}
 	d.onClose(r.Close)
+	d.rows.Usage = r.Usage
 
 	d.api = api.NewLeaf(d.apiConfig(local.Fault), e.loop, r)
 	d.serveLinks(e.hub)

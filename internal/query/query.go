@@ -12,6 +12,7 @@ import (
 	"github.com/tasktier/tasktier/internal/auth"
 	"github.com/tasktier/tasktier/internal/query/engine"
 	"github.com/tasktier/tasktier/internal/row"
+	"github.com/tasktier/tasktier/internal/row/walk"
 	"github.com/tasktier/tasktier/internal/runner"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -37,8 +38,8 @@ type Coordinator interface {
 
 // Daemon is where a query's rows come from.
 type Daemon struct {
-	// Read runs look on the core's loop. On a coordinator, it is given a Coordinator.
-	Read func(ctx context.Context, look func(row.Source)) error
+	// Read reaches the core, which on a coordinator must be a Coordinator.
+	Read walk.Reader
 	// Usage measures a leaf's live attempts. It is nil on any other daemon.
 	Usage func(context.Context) map[string]runner.Usage
 }

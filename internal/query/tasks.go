@@ -46,9 +46,9 @@ func (r *run) runs(ctx context.Context, q *request, add func(*measured) error) e
 	}
 	switch {
 	case self.Kind == tier.Coordinator && wanted == tasks:
-		return r.Walk(ctx, take)
+		return r.Read.Rows(ctx, take)
 	case self.Kind == tier.Coordinator:
-		return r.walk(ctx, attemptRows, take)
+		return r.Read.Through(ctx, attemptRows, take)
 	case wanted == attempts:
 		return r.everyAttempt(ctx, below.Attempts, take)
 	}
@@ -60,7 +60,7 @@ func attemptRows(core row.Source, from row.Cursor, visit row.Visit) row.Cursor {
 }
 
 func (r *run) everyAttempt(ctx context.Context, below []row.Task, take func(*row.Task) error) error {
-	if err := r.Walk(ctx, take); err != nil {
+	if err := r.Read.Rows(ctx, take); err != nil {
 		return err
 	}
 	return addAll(below, take)

@@ -57,3 +57,22 @@ type Source interface {
 	// Rows visits a coordinator's tasks or a tier master's attempts, and returns where to go on.
 	Rows(from Cursor, visit Visit) Cursor
 }
+
+// Tally counts what is not finished on one of a coordinator's routes.
+type Tally struct {
+	Route       string
+	Tasks, Jobs Live
+}
+
+// Live is how many of something wait, and how many run.
+type Live struct{ Pending, Running int }
+
+// Add counts n in a state. A final state is not counted.
+func (l *Live) Add(state task.State, n int) {
+	switch state {
+	case task.Pending:
+		l.Pending += n
+	case task.Running:
+		l.Running += n
+	}
+}

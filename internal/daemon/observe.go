@@ -1,0 +1,33 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+
+	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/metrics"
+	"github.com/tasktier/tasktier/internal/query"
+	"github.com/tasktier/tasktier/internal/row"
+	"github.com/tasktier/tasktier/internal/version"
+)
+
+// observe makes the daemon's metrics, and the way by which they and SQL read its core.
+func observe[C core](d *Daemon, e *engine[C]) {
+	d.rows.Read = func(ctx context.Context, look func(row.Source)) error {
+		var zero C
+		if _, ok := any(zero).(row.Source); !ok {
+			return errors.New("this kind of core shows no rows")
+		}
+		return e.loop.Read(ctx, func(c C) { look(any(c).(row.Source)) })
+	}
+	d.metrics = metrics.New(metrics.Daemon{
+		Name: d.settings.Name, Kind: d.settings.Tier.Kind, Version: version.Version,
+		Read: d.rows.Read, Leading: func() bool { return e.loop.Leading() }, Store: d.store.(metrics.Store),
+	})
+}
+
+// serveObservers adds SQL and metrics to the API.
+func (d *Daemon) serveObservers() {
+	query.Serve(d.api, d.rows)
+	d.api.Mount("/metrics", auth.Read, d.metrics)
+}
