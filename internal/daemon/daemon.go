@@ -160,6 +160,8 @@ func (d *Daemon) open() (listener net.Listener, err error) {
 // wire opens the store, starts the loop and the links, and makes the API.
 func (d *Daemon) wire() error {
 	switch d.settings.Tier.Kind {
+	case tier.Coordinator:
+		return d.wireCoordinator()
 	case tier.Branch:
 		return d.wireBranch()
 	default:
