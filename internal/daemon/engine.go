@@ -7,6 +7,7 @@ import (
 	"github.com/tasktier/tasktier/internal/auth"
 	"github.com/tasktier/tasktier/internal/link"
 	"github.com/tasktier/tasktier/internal/loop"
+	"github.com/tasktier/tasktier/internal/metrics"
 	"github.com/tasktier/tasktier/internal/store"
 	"github.com/tasktier/tasktier/internal/version"
 	"github.com/tasktier/tasktier/tier"
@@ -15,6 +16,7 @@ import (
 // core is what every kind of core offers to its wiring.
 type core interface {
 	tier.Core
+	metrics.Core
 	ID() string
 	Children() []tier.Peer
 	Notified(key string, delivered bool)

@@ -2,23 +2,27 @@ package daemon
 
 import (
 	"context"
-	"errors"
 
 	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/coordinator"
 	"github.com/tasktier/tasktier/internal/metrics"
 	"github.com/tasktier/tasktier/internal/query"
 	"github.com/tasktier/tasktier/internal/row"
 	"github.com/tasktier/tasktier/internal/version"
+	"github.com/tasktier/tasktier/tier/branch"
+)
+
+// SQL and metrics find these by assertion.
+var (
+	_ query.Coordinator   = (*coordinator.Core)(nil)
+	_ metrics.Coordinator = (*coordinator.Core)(nil)
+	_ metrics.Pool        = (*branch.Core)(nil)
 )
 
 // observe makes the daemon's metrics, and the way by which they and SQL read its core.
 func observe[C core](d *Daemon, e *engine[C]) {
 	d.rows.Read = func(ctx context.Context, look func(row.Source)) error {
-		var zero C
-		if _, ok := any(zero).(row.Source); !ok {
-			return errors.New("this kind of core shows no rows")
-		}
-		return e.loop.Read(ctx, func(c C) { look(any(c).(row.Source)) })
+		return e.loop.Read(ctx, func(c C) { look(c) })
 	}
 	d.metrics = metrics.New(metrics.Daemon{
 		Name: d.settings.Name, Kind: d.settings.Tier.Kind, Version: version.Version,

@@ -22,8 +22,8 @@ type Core interface {
 
 // Coordinator is what is measured of a coordinator's core.
 type Coordinator interface {
-	// Tallies has every route in force, and any other that still has work.
-	Tallies() []row.Tally
+	// Tallies is by route.
+	Tallies() map[string]*row.Tally
 	Queue() []task.Waiting
 	Services() []task.ServiceStatus
 }
@@ -96,7 +96,7 @@ func (m *Metrics) readCore(ctx context.Context, r *reading) error {
 
 func (m *Metrics) readAttempts(ctx context.Context, r *reading) error {
 	live := map[string]*row.Live{"": {}}
-	err := m.daemon.Read.Rows(ctx, func(t *row.Task) error {
+	err := m.daemon.Read.Rows(ctx, row.All{}, func(t *row.Task) error {
 		if !t.State.Final() {
 			if live[t.Route] == nil {
 				live[t.Route] = &row.Live{}
@@ -122,7 +122,7 @@ func (r *reading) addLive(desc *prometheus.Desc, route string, n row.Live) {
 
 // work is what a coordinator has in hand.
 type work struct {
-	tallies  []row.Tally
+	tallies  map[string]*row.Tally
 	queue    []task.Waiting
 	services []task.ServiceStatus
 }
@@ -130,23 +130,22 @@ type work struct {
 func (m *Metrics) addWork(r *reading, w work) {
 	tasks := describe("tasks", "Tasks that have not ended.", "route", "state")
 	jobs := describe("jobs", "Jobs that have not ended, by the route of their first stage.", "route", "state")
+	waiting := describe("tasks_waiting", "Tasks that wait for room, by why there is none.", "route", "reason")
 	oldest := map[string]time.Duration{}
-	for _, tally := range w.tallies {
-		route := m.routes.label(tally.Route)
+	for name, tally := range w.tallies {
+		route := m.routes.label(name)
 		m.zero(route)
+		r.add(waiting, 0, route, string(task.ReasonInsufficientResources))
 		r.addLive(tasks, route, tally.Tasks)
 		r.addLive(jobs, route, tally.Jobs)
 		oldest[route] = 0
 	}
-	waiting := describe("tasks_waiting", "Tasks in the queue, by why they wait.", "route", "reason")
 	for _, q := range w.queue {
 		route := m.routes.label(q.Route)
 		r.add(waiting, float64(q.Count), route, m.reasons.label(string(q.Reason)))
-		if !q.Since.IsZero() && q.Reason != task.ReasonDependency {
-			oldest[route] = max(oldest[route], time.Since(q.Since))
-		}
+		oldest[route] = max(oldest[route], time.Since(q.Since))
 	}
-	longest := describe("oldest_wait_seconds", "How long the oldest task that waits, other than for a stage, has done so.", "route")
+	longest := describe("oldest_wait_seconds", "The longest that any task has now waited for room.", "route")
 	for route, wait := range oldest {
 		r.add(longest, wait.Seconds(), route)
 	}

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,7 +61,7 @@ func (d Daemon) subtree(ctx context.Context, t tree, self tier.Tree, children []
 	}
 	var asked []api.Child
 	for _, child := range children {
-		path := down.Above + nameOf(child)
+		path := down.Above + child.Name
 		skipped := slices.IndexFunc(q.Skip, func(s silence) bool { return s.Path == path && s.URL == child.URL })
 		switch {
 		case !down.concerns(child):
@@ -82,9 +81,6 @@ func (d Daemon) subtree(ctx context.Context, t tree, self tier.Tree, children []
 	return p, nil
 }
 
-// nameOf falls back on the settings' name for a tier that a coordinator has never reached.
-func nameOf(child api.Child) string { return cmp.Or(child.Name, child.Tier) }
-
 // concerns reports whether anything that is wanted may be at or below a child.
 func (q *request) concerns(child api.Child) bool {
 	switch path := q.Above + child.Name; {
@@ -92,7 +88,8 @@ func (q *request) concerns(child api.Child) bool {
 		return false
 	case child.Tier != "" && !q.Scan.Admits("tier", child.Tier):
 		return false
-	case child.Name == "":
+	case child.Kind == "":
+		// A tier that has never answered may have any name.
 		return true
 	case child.MayHaveChildren():
 		return q.Scan.Admits("path", path) || q.Scan.AdmitsPrefix("path", path+"/")
@@ -114,7 +111,7 @@ func (p *part) take(q *request, answer api.Answer[*part]) error {
 	case problem != nil && problem.Status == http.StatusUnprocessableEntity && problem.Field == "query":
 		return engine.Refusal(strings.TrimPrefix(problem.Detail, "query: "))
 	case answer.Err != nil:
-		p.miss(q, child, strings.TrimPrefix(answer.Err.Error(), nameOf(child)+" is unreachable: "))
+		p.miss(q, child, strings.TrimPrefix(answer.Err.Error(), child.Name+" is unreachable: "))
 	case reply == nil || reply.Name != child.Name:
 		p.miss(q, child, "another daemon now answers at its address")
 	default:
@@ -130,8 +127,8 @@ func (p *part) take(q *request, answer api.Answer[*part]) error {
 
 // miss notes a silent child, and lists it as it was last heard of.
 func (p *part) miss(q *request, child api.Child, cause string) {
-	p.Silent = append(p.Silent, silence{Path: q.Above + nameOf(child), URL: child.URL, Cause: cause})
+	p.Silent = append(p.Silent, silence{Path: q.Above + child.Name, URL: child.URL, Cause: cause})
 	known := child.Tree
-	known.Name, known.State, known.Message, known.Labels = nameOf(child), tier.Unreachable, cause, summary.Inherit(q.Labels, known.Labels)
+	known.State, known.Message, known.Labels = tier.Unreachable, cause, summary.Inherit(q.Labels, known.Labels)
 	p.list(q, known)
 }

@@ -30,7 +30,7 @@ const (
 // Coordinator is what the tables need of a coordinator's core, beside its tasks.
 type Coordinator interface {
 	row.Source
-	AttemptRows(from row.Cursor, visit row.Visit) row.Cursor
+	AttemptRows(from row.Cursor, wants row.Wants, visit row.Visit) row.Cursor
 	Jobs(task.Filter) (jobs []task.JobStatus, next string, err error)
 	Services() []task.ServiceStatus
 	Locks() task.Locks

@@ -35,7 +35,7 @@ func (r *run) runs(ctx context.Context, q *request, add func(*measured) error) e
 	}
 	var m measured
 	take := func(t *row.Task) error {
-		if wanted == attempts && t.Node == "" {
+		if wanted == attempts && t.Node == "" && self.Kind != tier.Coordinator {
 			return nil
 		}
 		if m = (measured{Task: t}); t.State == task.Running {
@@ -46,21 +46,21 @@ func (r *run) runs(ctx context.Context, q *request, add func(*measured) error) e
 	}
 	switch {
 	case self.Kind == tier.Coordinator && wanted == tasks:
-		return r.Read.Rows(ctx, take)
+		return r.Read.Rows(ctx, &q.Scan, take)
 	case self.Kind == tier.Coordinator:
-		return r.Read.Through(ctx, attemptRows, take)
+		return r.Read.Through(ctx, attemptRows, &q.Scan, take)
 	case wanted == attempts:
 		return r.everyAttempt(ctx, below.Attempts, take)
 	}
 	return r.onePerTask(ctx, below.Attempts, take)
 }
 
-func attemptRows(core row.Source, from row.Cursor, visit row.Visit) row.Cursor {
-	return core.(Coordinator).AttemptRows(from, visit)
+func attemptRows(core row.Source, from row.Cursor, wants row.Wants, visit row.Visit) row.Cursor {
+	return core.(Coordinator).AttemptRows(from, wants, visit)
 }
 
 func (r *run) everyAttempt(ctx context.Context, below []row.Task, take func(*row.Task) error) error {
-	if err := r.Read.Rows(ctx, take); err != nil {
+	if err := r.Read.Rows(ctx, row.All{}, take); err != nil {
 		return err
 	}
 	return addAll(below, take)

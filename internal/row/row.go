@@ -3,6 +3,7 @@
 package row
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tasktier/tasktier/task"
@@ -36,33 +37,51 @@ type Task struct {
 	Inherited bool `json:"-"`
 }
 
-// Describe sets what a row takes from a spec, given what the task needs.
-func (t *Task) Describe(spec *task.Spec, needs task.Resources) {
+// Describe sets what a row takes from a spec, given what the task needs. The partition may be nil.
+func (t *Task) Describe(spec *task.Spec, needs task.Resources, partition *task.Partition) {
 	t.MilliCPU, t.Memory, t.Named, t.Labels, t.Command = needs.MilliCPU, needs.Memory, needs.Named, spec.Labels, spec.Command
+	if partition != nil && len(partition.Args) > 0 {
+		t.Command = slices.Concat(t.Command, partition.Args)
+	}
 }
 
 // Cursor is how far a walk through a core's rows has come. The zero Cursor is its start. One stays
 // good while the core changes: a row that exists all through a walk is visited once.
 type Cursor struct {
-	Serial       uint64
-	Stage, Index int
-	Done         bool
+	Serial uint64
+	Index  int
+	Done   bool
 }
 
-// Visit takes a row, which it may change and must not keep. After false the walk pauses.
+// Visit takes a row, which it may change and must not keep. After false the walk soon pauses.
 type Visit func(*Task) bool
 
 // Source is a core, as far as its rows go.
 type Source interface {
 	// Rows visits a coordinator's tasks or a tier master's attempts, and returns where to go on.
-	Rows(from Cursor, visit Visit) Cursor
+	Rows(from Cursor, wants Wants, visit Visit) Cursor
 }
 
-// Tally counts what is not finished on one of a coordinator's routes.
-type Tally struct {
-	Route       string
-	Tasks, Jobs Live
+// Wants lets a core pass over rows, and leave fields empty, where that saves it work. It need not.
+// Columns are named as in SQL.
+type Wants interface {
+	// Admits reports whether a row with this value in a column may be wanted.
+	Admits(column, value string) bool
+	// Reads reports whether any of these columns is read.
+	Reads(columns ...string) bool
 }
+
+// All wants every row, whole.
+type All struct{}
+
+// Admits implements Wants.
+func (All) Admits(string, string) bool { return true }
+
+// Reads implements Wants.
+func (All) Reads(...string) bool { return true }
+
+// Tally counts what is not finished on one of a coordinator's routes.
+type Tally struct{ Tasks, Jobs Live }
 
 // Live is how many of something wait, and how many run.
 type Live struct{ Pending, Running int }
