@@ -16,6 +16,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/auth"
 	"github.com/tasktier/tasktier/internal/runner"
+	"github.com/tasktier/tasktier/internal/ui"
 	"github.com/tasktier/tasktier/tier"
 )
 
@@ -95,6 +96,9 @@ func newServer(config Config, core Loop[Core]) *Server {
 	s.addTasks()
 	s.addTree()
 	s.addReplicas()
+	for _, pattern := range []string{"/", "/ui", ui.Prefix + "*"} {
+		s.Mount(pattern, auth.Anyone, ui.Handler())
+	}
 	return s
 }
 

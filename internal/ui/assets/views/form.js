@@ -1,0 +1,35 @@
+// The parts of forms.
+
+/** @import { View } from '../dom.js' */
+import { h } from '../dom.js';
+
+/**
+ * @param {string} label
+ * @param {View} control
+ * @param {string} hint
+ */
+export function field(label, control, hint = '') {
+  return h('label', { class: 'field', key: label }, h('span', {}, label), control, hint && h('small', {}, hint));
+}
+
+/**
+ * Returns a form's listener, which passes its values by name to handle.
+ * @param {(values: Record<string, string>) => void} handle
+ */
+export function onSubmit(handle) {
+  return (/** @type {Event} */ event) => {
+    event.preventDefault();
+    const data = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget));
+    handle(Object.fromEntries([...data].map(([name, value]) => [name, String(value)])));
+  };
+}
+
+/**
+ * Splits NAME=VALUE. With no equals sign there is no value.
+ * @param {string} text
+ * @returns {[string, string | undefined]}
+ */
+export function splitPair(text) {
+  const at = text.indexOf('=');
+  return at < 0 ? [text, undefined] : [text.slice(0, at), text.slice(at + 1)];
+}

@@ -1,0 +1,88 @@
+// One stay at one address, and the polling that lasts as long as it does.
+
+/** @import { Identity } from './shapes.js' */
+/** @import { View } from './dom.js' */
+import { Problem } from './api.js';
+
+/**
+ * A page is called once a visit. It returns what draws it, which is called after every change.
+ * @typedef {(visit: Visit) => () => View} Page
+ */
+
+/**
+ * The latest answer to a repeated request. After a failure it keeps the value from before.
+ * @template T
+ * @typedef {{value?: T, problem?: Problem, refresh: () => void}} Feed
+ */
+
+// A feed rests for this many times as long as its last answer took, so a slow daemon is asked less.
+const restFactor = 10;
+const longestRest = 30_000;
+
+export class Visit {
+  #ended = new AbortController();
+  signal = this.#ended.signal;
+  query = new URLSearchParams(location.search);
+  /** @type {Feed<unknown>[]} */
+  feeds = [];
+
+  /**
+   * @param {Identity} daemon
+   * @param {string} subject What follows the section in the path: an id, a name or a tier's path.
+   * @param {() => void} redraw
+   */
+  constructor(daemon, subject, redraw) {
+    this.daemon = daemon;
+    this.coordinator = daemon.kind === 'coordinator';
+    this.subject = subject;
+    this.redraw = redraw;
+  }
+
+  end() {
+    this.#ended.abort();
+  }
+
+  /** @param {string} name */
+  param(name) {
+    return this.query.get(name) ?? '';
+  }
+
+  /**
+   * Loads now, and again and again while the tab can be seen.
+   * @template T
+   * @param {(signal: AbortSignal) => Promise<T>} load
+   * @param {number | ((value: T) => number)} every Milliseconds between loads; Infinity stops them.
+   * @returns {Feed<T>}
+   */
+  watch(load, every) {
+    let timer = 0;
+    let latest = 0;
+    const poll = async () => {
+      clearTimeout(timer);
+      if (this.signal.aborted) return;
+      const turn = ++latest;
+      const began = performance.now();
+      const outcome = await load(this.signal).then(value => ({ value, problem: undefined }), error => ({ problem: Problem.of(error) }));
+      if (turn !== latest || this.signal.aborted) return;
+      Object.assign(feed, outcome);
+      this.redraw();
+      const wanted = typeof every === 'number' ? every : 'value' in outcome ? every(outcome.value) : 3000;
+      const rest = Math.max(wanted, Math.min((performance.now() - began) * restFactor, longestRest));
+      if (rest < Infinity) timer = setTimeout(() => this.seen().then(() => (turn === latest ? poll() : undefined)), rest);
+    };
+    /** @type {Feed<T>} */
+    const feed = { refresh: poll };
+    this.feeds.push(feed);
+    poll();
+    return feed;
+  }
+
+  /**
+   * Resolves once the tab can be seen; never, if the visit ends first.
+   * @returns {Promise<unknown>}
+   */
+  seen() {
+    if (!document.hidden) return Promise.resolve();
+    return new Promise(resolve => document.addEventListener('visibilitychange', resolve, { once: true, signal: this.signal }));
+  }
+}
