@@ -38,6 +38,8 @@ type Growth struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Nodes is how many are booting or may yet be started.
 	Nodes int `json:"nodes"`
+	// Booting is how many of Nodes have been started.
+	Booting int `json:"booting,omitempty"`
 }
 
 // Room is the part of a summary that changes as attempts come and go.

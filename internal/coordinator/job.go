@@ -54,7 +54,7 @@ func digest[T task.Job | task.Stage](value *T) string {
 func (c *Core) SubmitJob(caller tier.Caller, spec *task.Job) (id string, created bool, err error) {
 	jb := &job{ID: spec.ID, Owner: caller.Name, Named: spec.ID != "", Digest: digest(spec), Open: spec.Open, CloseAfter: spec.CloseAfter}
 	if known := c.jobs[spec.ID]; known != nil {
-		if known.Digest != jb.Digest {
+		if known.Digest != jb.Digest || !reject.Repeats(caller, known.Owner) {
 			return "", false, reject.Taken("job", spec.ID)
 		}
 		return spec.ID, false, nil

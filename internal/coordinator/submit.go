@@ -17,7 +17,9 @@ func (c *Core) Submit(caller tier.Caller, specs []*task.Spec) (ids []string, cre
 	for i, spec := range specs {
 		first := inBatch[spec.ID]
 		if known := c.tasks[spec.ID]; known != nil {
-			first = known.Spec
+			if first = known.Spec; !reject.Repeats(caller, known.Owner) {
+				return nil, 0, reject.Taken("task", spec.ID)
+			}
 		}
 		if first != nil {
 			if !first.Same(spec) {

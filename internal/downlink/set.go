@@ -116,7 +116,7 @@ func (s *Set) Receive(from string, m *tier.Message) News {
 	if c == nil {
 		return News{}
 	}
-	arrival := c.End.Take(c.Peer.Name, m)
+	arrival := c.End.Take(c.Peer.Name, true, m)
 	c.wake()
 	if !arrival.Fresh {
 		return News{}

@@ -70,7 +70,7 @@ func (l *Ledger[L]) Submit(caller tier.Caller, specs []*task.Spec) (ids []string
 
 func (l *Ledger[L]) vetDirect(caller tier.Caller, spec *task.Spec) error {
 	if e, err := l.named(spec.ID); err == nil {
-		if e.Direct == nil || !e.spec().Same(spec) {
+		if e.Direct == nil || !reject.Repeats(caller, e.Work.Owner) || !e.spec().Same(spec) {
 			return reject.Taken("task", spec.ID)
 		}
 		return nil

@@ -83,6 +83,9 @@ func (l *Ledger[L]) Connected(peer tier.Peer) error {
 	return nil
 }
 
+// IsOwner reports whether there is a link to an owner with this id.
+func (l *Ledger[L]) IsOwner(id string) bool { return l.uplink(id) != nil }
+
 func (l *Ledger[L]) dropIdleUplink() bool {
 	i := slices.IndexFunc(l.uplinks, func(u *uplink[L]) bool { return len(u.attempts) == 0 && !u.End.Connected() && !u.Parent })
 	if i >= 0 {
@@ -105,7 +108,7 @@ func (l *Ledger[L]) Receive(from string, m *tier.Message) bool {
 	if u == nil {
 		return false
 	}
-	arrival := u.End.Take(u.Name, m)
+	arrival := u.End.Take(u.Name, u.caller.Admin, m)
 	if !arrival.Fresh {
 		return true
 	}

@@ -3,6 +3,7 @@ package link
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -125,7 +126,7 @@ func (d *dialer) run(ctx context.Context) {
 			if failingSince.IsZero() {
 				failingSince, failing = time.Now(), 0
 			}
-			if failing > complainAfter && !complained && ctx.Err() == nil {
+			if (failing > complainAfter || lasting(err)) && !complained && ctx.Err() == nil {
 				complained = true
 				d.hub.config.Log.Warn("cannot open a link; still trying", "to", cmp.Or(d.target.Tier, "the parent"), "error", err)
 			}
@@ -142,6 +143,21 @@ func (d *dialer) run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// refusal is a reply that opens no link.
+type refusal struct {
+	status int
+	text   string
+}
+
+func (r *refusal) Error() string { return r.text }
+
+// lasting reports whether an error will not pass by itself, as a wrong token or certificate will not.
+func lasting(err error) bool {
+	r, refused := errors.AsType[*refusal](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return untrusted || (refused && r.status < http.StatusInternalServerError)
 }
 
 // opened is a connection that a dialer made.
@@ -259,7 +275,7 @@ func (d *dialer) open(ctx, tenure context.Context, self tier.Peer, url string) (
 		var p problem
 		_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<16)).Decode(&p) // The status alone will do.
 		d.learn(reply.Header.Get(leaderHeader))
-		return nil, fmt.Errorf("%s: %s: %s", url, reply.Status, p.Detail)
+		return nil, &refusal{reply.StatusCode, fmt.Sprintf("%s: %s: %s", url, reply.Status, p.Detail)}
 	}
 	peer, err := decodePeer(reply.Header)
 	if err != nil {

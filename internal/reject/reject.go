@@ -41,3 +41,7 @@ func UnlessAllowed(caller tier.Caller, priority int) error {
 	}
 	return fmt.Errorf("%w: priority %d is above the max_priority of %s, which is %d", task.ErrForbidden, priority, caller.Name, *caller.MaxPriority)
 }
+
+// Repeats reports whether the caller's submission can count as a repeat of one by owner. Another
+// user's never does, or the answer would confirm a guess at a spec that it may not read.
+func Repeats(caller tier.Caller, owner string) bool { return caller.Admin || caller.Name == owner }

@@ -58,6 +58,7 @@ func AddGrowth(into *tier.Profile, growth tier.Growth) {
 	})
 	if i >= 0 {
 		into.Growth[i].Nodes += growth.Nodes
+		into.Growth[i].Booting += growth.Booting
 	} else if len(into.Growth) < maxGrowth {
 		into.Growth = append(into.Growth, growth)
 	}

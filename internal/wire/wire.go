@@ -28,6 +28,7 @@ type End struct {
 
 	j         *journal.Journal
 	connected bool
+	doubted   bool
 	heard     time.Time
 	// taken is the last message that had content, and owed whether the peer has yet to be told.
 	taken tier.Number
@@ -82,8 +83,15 @@ func (e *End) Owes() bool { return e.owed && e.connected }
 
 func (e *End) inFlight() bool { return e.flight.number != tier.Number{} }
 
-// Take checks a message from the peer of that name.
-func (e *End) Take(peer string, m *tier.Message) Arrival {
+// Take checks a message from the peer of that name. Only a trusted peer's word can stop the daemon.
+func (e *End) Take(peer string, trusted bool, m *tier.Message) Arrival {
+	if e.outrun(m.Seen) && !trusted {
+		if !e.doubted {
+			e.j.Warn("ignoring %s, which claims to have had messages from a later state of this daemon than its data directory holds", peer)
+		}
+		e.doubted = true
+		return Arrival{}
+	}
 	if e.outrun(m.Seen) {
 		// A deposed leader sees the same. Its commit fails, and then the Halt is never carried out.
 		e.j.Confirm()

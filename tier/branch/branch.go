@@ -111,6 +111,9 @@ func (c *Core) Begin(now time.Time) { c.j.Now = now }
 
 // Connected implements tier.Core.
 func (c *Core) Connected(peer tier.Peer) error {
+	if (peer.Above && c.children.Child(peer.ID) != nil) || (!peer.Above && c.IsOwner(peer.ID)) {
+		return fmt.Errorf("%w: %s cannot be both above and below %s; check tier.parent", task.ErrConflict, peer.Name, c.settings.Name)
+	}
 	if peer.Above {
 		return c.Ledger.Connected(peer)
 	}
