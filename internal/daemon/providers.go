@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/tasktier/tasktier/internal/provider/aws"
 	"github.com/tasktier/tasktier/internal/provider/nodespec"
 	"github.com/tasktier/tasktier/internal/provider/process"
 	"github.com/tasktier/tasktier/provider"
@@ -15,6 +16,9 @@ func newProvider(d *Daemon) (provider.Provider, error) {
 	switch name := d.settings.Pool.Provider; name {
 	case "":
 		return nil, nil
+	case "aws":
+		own := d.settings.AWSPool()
+		return aws.New(d.ctx, aws.Config{Group: own.Group, Region: own.Region, Endpoint: own.Endpoint, Pool: d.nodeSpec().Pool})
 	case "process":
 		return newProcessProvider(d)
 	case "command", "kubernetes", "slurm", "yarn":
