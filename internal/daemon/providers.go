@@ -22,7 +22,7 @@ func newProvider(d *Daemon) (provider.Provider, error) {
 	case "process":
 		return newProcessProvider(d)
 	case "command", "kubernetes", "slurm", "yarn":
-		return d.borrowedProvider(name, nodespec.New(d.settings, d.url, d.Token))
+		return d.borrowedProvider(name, d.nodeSpec())
 	default:
 		return nil, fmt.Errorf("pool.provider: this build has no provider %s", name)
 	}

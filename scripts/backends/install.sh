@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs the servers that `make test-backends` runs, and prints nothing when they are there.
-# It needs root, Debian 12 or later, and micromamba. Usage: install.sh [kubernetes|slurm|yarn]...
+# It needs root, Debian 12 or later, and micromamba. Usage: install.sh [kubernetes|slurm|yarn|moto]...
 set -euo pipefail
 
 cache=${TASKTIER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tasktier}/backends
@@ -40,11 +40,18 @@ yarn() {
   cp "$here/hadoop.xml" "$cache/yarn/pom.xml"
 }
 
-(($#)) || set -- kubernetes slurm yarn
+moto() {
+  [[ -e $cache/moto/installed ]] && return
+  rm -rf "$cache/moto"
+  micromamba create -q -y -p "$cache/moto" -c conda-forge moto=5.1 flask flask-cors
+  touch "$cache/moto/installed"
+}
+
+(($#)) || set -- kubernetes slurm yarn moto
 mkdir -p "$cache"
 for manager in "$@"; do
   case $manager in
-    kubernetes | slurm | yarn) "$manager" ;;
-    *) echo "install.sh: no such manager: $manager; name kubernetes, slurm or yarn" >&2 && exit 2 ;;
+    kubernetes | slurm | yarn | moto) "$manager" ;;
+    *) echo "install.sh: no such manager: $manager; name kubernetes, slurm, yarn or moto" >&2 && exit 2 ;;
   esac
 done

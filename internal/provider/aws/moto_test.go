@@ -50,7 +50,7 @@ func startMoto(t *testing.T) string {
 	var said bytes.Buffer
 	cmd.Stderr = &said
 	if err := cmd.Start(); err != nil {
-		t.Fatalf("run scripts/backends/moto.sh first: %v", err)
+		t.Fatalf("run scripts/backends/install.sh moto first: %v", err)
 	}
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
