@@ -67,11 +67,15 @@ func run(ctx context.Context, bin, dir string) (err error) {
 	for _, file := range files {
 		stage.Partitions = append(stage.Partitions, task.Partition{Args: []string{file}})
 	}
+	witness, err := startWitness(ctx, tree)
+	if err != nil {
+		return err
+	}
 	began := time.Now()
 	if _, err := tree.Client.SubmitJob(ctx, task.Job{ID: jobID, Stages: []task.Stage{stage}}); err != nil {
 		return err
 	}
-	if err := runThroughOutage(ctx, tree, len(files)); err != nil {
+	if err := runThroughOutage(ctx, tree, witness, len(files)); err != nil {
 		return err
 	}
 	took := time.Since(began)
@@ -85,7 +89,7 @@ func run(ctx context.Context, bin, dir string) (err error) {
 	return nil
 }
 
-func runThroughOutage(ctx context.Context, tree *devtree.Tree, tasks int) error {
+func runThroughOutage(ctx context.Context, tree *devtree.Tree, witness witness, tasks int) error {
 	w := &watcher{tree: tree, live: term.IsTerminal(int(os.Stdout.Fd()))}
 	node := tree.Daemon(victim)
 	if err := w.until(ctx, func(c task.Counts) bool { return c.Success >= tasks/2 }); err != nil {
@@ -96,6 +100,9 @@ func runThroughOutage(ctx context.Context, tree *devtree.Tree, tasks int) error 
 	}
 	node.Kill()
 	w.say("Killed the node master of %s (pid %d) with SIGKILL. Its peons keep its tasks.", victim, node.PID())
+	if err := witness.release(); err != nil {
+		return err
+	}
 	back := time.Now().Add(outage)
 	if err := w.until(ctx, func(task.Counts) bool { return time.Now().After(back) }); err != nil {
 		return err
@@ -103,7 +110,12 @@ func runThroughOutage(ctx context.Context, tree *devtree.Tree, tasks int) error 
 	if err := node.Start(ctx); err != nil {
 		return err
 	}
-	w.say("Started it again (pid %d). It adopts them, and reports what ended meanwhile.", node.PID())
+	w.say("Started it again (pid %d). It adopts the peons.", node.PID())
+	proof, err := witness.check(ctx)
+	if err != nil {
+		return err
+	}
+	w.say("%s", proof)
 	if err := w.until(ctx, func(task.Counts) bool { return false }); err != nil {
 		return err
 	}
