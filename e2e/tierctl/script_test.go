@@ -1,4 +1,4 @@
-// Package tierctl_test runs the real tierctl against real daemons.
+// Package tierctl_test runs what users touch against real daemons: tierctl, the Go client and configs/.
 package tierctl_test
 
 import (

@@ -85,17 +85,29 @@ func (a *app) noteJobEnd(job task.JobStatus, origin func(stage string, index int
 	for _, line := range failures.lines() {
 		a.screen.note("%s", line)
 	}
-	a.screen.note("%s: %s; %s, in %s", job.ID, outcome(job.State, job.Reason, job.Message), tally(job.Counts), took(job.SubmittedAt, job.FinishedAt))
+	a.screen.note("%s: %s; %s, in %s", job.ID, jobOutcome(job), tally(job.Counts), took(job.SubmittedAt, job.FinishedAt))
 	if job.State == task.Fail {
 		a.screen.note("'tierctl retry %s' runs again what did not succeed", job.ID)
 	}
 }
 
+// jobOutcome leaves out a message that would only repeat the first of the failures.
+func jobOutcome(job task.JobStatus) string {
+	if len(failureTable(job, nil).rows) > 0 && job.Reason != task.ReasonTerminated {
+		return string(job.State)
+	}
+	return outcome(job.State, job.Reason, job.Message)
+}
+
+// failureTable passes over the tasks that were only cancelled with their job.
 func failureTable(job task.JobStatus, origin func(stage string, index int) string) *table {
 	failures := &table{}
 	for _, stage := range job.Stages {
 		byIndex := func(a, b task.Failure) int { return a.Index - b.Index }
 		for _, f := range slices.SortedFunc(slices.Values(stage.Failures), byIndex) {
+			if f.Reason == task.ReasonTerminated && job.Reason == task.ReasonTerminated {
+				continue
+			}
 			row := []string{f.Task, because(f.Reason, f.Message)}
 			if origin != nil {
 				row = append(row, origin(stage.Name, f.Index))

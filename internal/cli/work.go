@@ -128,7 +128,7 @@ func (a *app) await(ctx context.Context, w work) error {
 	}
 	job, err := a.followJob(ctx, c, *w.job, false)
 	if err == nil {
-		err = a.print(job, newTable(job.ID, outcome(job.State, job.Reason, job.Message), tally(job.Counts)), failureTable(job, nil))
+		err = a.print(job, newTable(job.ID, jobOutcome(job), tally(job.Counts)), failureTable(job, nil))
 	}
 	if err != nil {
 		return err

@@ -160,10 +160,14 @@ func (d *Daemon) Kill() {
 	}
 }
 
-// Exited returns nil while the daemon runs, and then an error that has the end of its log.
+// Exited returns nil while the daemon runs, and then an error. That has the end of its log, unless
+// a signal ended it, of which the log knows nothing.
 func (d *Daemon) Exited() error {
 	select {
 	case <-d.gone:
+		if !d.cmd.ProcessState.Exited() {
+			return fmt.Errorf("%s has ended (%s)", d.Name, d.cmd.ProcessState)
+		}
 		return fmt.Errorf("%s has ended (%s)%s", d.Name, d.cmd.ProcessState, d.lastWords())
 	default:
 		return nil
