@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -86,6 +87,19 @@ func TestDrainAndPoolCallsFindTheirTierMaster(t *testing.T) {
 	}
 }
 
+// forwardedTo returns the status of a request that seems to come from another replica.
+func forwardedTo(t *testing.T, d *harness.Daemon) int {
+	t.Helper()
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, d.URL+"/readyz", nil)
+	request.Header.Set("Tasktier-Forwarded-For", "127.0.0.1:1")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	response.Body.Close()
+	return response.StatusCode
+}
+
 func TestAnyReplicaAnswers(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t)
@@ -102,6 +116,7 @@ func TestAnyReplicaAnswers(t *testing.T) {
 		equal(t, "a forwarded problem", harness.As[problem](d.Do("POST", "/v1/tasks", `{}`).Want(422)).Field, "command")
 		equal(t, "whether it leads", harness.Get[tier.Identity](d, "/v1/status").Leader, false)
 		equal(t, "the replicas", len(harness.Get[struct{ Replicas []tier.Replica }](d, "/v1/replicas").Replicas), 3)
+		equal(t, "the answer to a request that was forwarded already", forwardedTo(t, d), 503)
 		equal(t, "its audit lines for ci", strings.Count(d.Log(), "user=ci"), 0)
 	}
 	equal(t, "the leader's audit lines for ci", strings.Count(leader.Log(), "user=ci"), 2)

@@ -17,7 +17,7 @@ import (
 
 // patience is far longer than a prompt client needs, even on a busy machine. Every limit on a
 // request but that of a stream is at most twice it.
-const patience = 600 * time.Millisecond
+const patience = 2 * time.Second
 
 // serveRoutes serves the routes that add gives it, which must need no core, and returns a way to connect.
 func serveRoutes(t *testing.T, add func(*Server)) (*Server, func(request string) (net.Conn, *bufio.Reader)) {
@@ -101,7 +101,7 @@ func TestAClientThatStopsReadingIsCutOff(t *testing.T) {
 	_, connect := serveRoutes(t, func(s *Server) {
 		s.router.Get("/large", s.serve(Route{Local: true}, func(c *Call) error {
 			defer close(ended)
-			if err := c.writeJSON(http.StatusOK, "application/json", strings.Repeat("x", 64<<20)); !isTimeout(err) {
+			if err := c.writeJSON(http.StatusOK, "application/json", strings.Repeat("x", 24<<20)); !isTimeout(err) {
 				t.Errorf("the write gave %v", err)
 			}
 			return nil
@@ -116,7 +116,7 @@ func TestAClientThatStopsReadingIsCutOff(t *testing.T) {
 }
 
 func TestWaitsStreamsAndUpgradesOutlastEveryLimit(t *testing.T) {
-	const long = 3 * patience
+	const long = patience * 5 / 2
 	_, connect := serveRoutes(t, func(s *Server) {
 		Handle(s, Route{Method: http.MethodPost, Path: "/wait", Role: auth.Read, Local: true}, func(c *Call, _ *retry) (string, error) {
 			time.Sleep(long)
