@@ -146,12 +146,21 @@ func (c *Core) tendPool() {
 	}
 }
 
+// machineOf returns the machine that a child says it runs on, if any. One that lacks tier.machine
+// but bears a machine's name counts too, or it would be given work and then stopped as never joined.
+func (p *pool) machineOf(peer *tier.Peer) string {
+	if peer.Machine == "" && p.tagIndex(peer.Name) >= 0 {
+		return peer.Name
+	}
+	return peer.Machine
+}
+
 // admitMachine refuses a node whose machine is being stopped: it would take work and die with it.
 func (c *Core) admitMachine(peer tier.Peer) error {
-	if peer.Machine == "" || !c.hasPool() {
+	p := &c.pool
+	if peer.Machine = p.machineOf(&peer); peer.Machine == "" || !c.hasPool() {
 		return nil
 	}
-	p := &c.pool
 	is := func(m *machine) bool { return m.is(peer.Machine) }
 	if i := slices.IndexFunc(p.machines, func(m *machine) bool { return is(m) && m.State != tier.MachineStopping }); i >= 0 {
 		if other := p.machines[i].child; other != nil && other.Peer.ID != peer.ID && other.Reachable() {
@@ -170,13 +179,13 @@ func (c *Core) admitMachine(peer tier.Peer) error {
 func (c *Core) findChildren() {
 	byMachine := map[string]*downlink.Child{}
 	for _, child := range c.children.All() {
-		if name := child.Peer.Machine; name != "" && (byMachine[name] == nil || child.Reachable()) {
+		if name := c.pool.machineOf(&child.Peer); name != "" && (byMachine[name] == nil || child.Reachable()) {
 			byMachine[name] = child
 		}
 	}
 	for _, m := range c.pool.machines {
 		m.child = c.children.Child(m.Child)
-		if m.child != nil && !m.is(m.child.Peer.Machine) {
+		if m.child != nil && m.child.Peer.Machine != "" && !m.is(m.child.Peer.Machine) {
 			// Its data directory has gone on to serve another machine.
 			m.child = nil
 		}
