@@ -63,6 +63,10 @@ func TestDecide(t *testing.T) {
 			Pool{Min: 2, Max: 9, Nodes: []Node{idle("a", Active, time.Hour), idle("b", Active, 2*time.Hour), idle("c", Active, 0), idle("d", Fixed, 3*time.Hour)}},
 			nil, Plan{Retire: []string{"b"}},
 		},
+		"to whoever has bought already": {
+			Pool{Max: 9, Nodes: []Node{below("a", 0, 9), {Name: "b", Growth: []tier.Growth{{Node: cores(4), Nodes: 9, Booting: 1}}}}}, []tier.Demand{grow(1, 4)},
+			Plan{Waiting: 4, Pass: map[string][]tier.Demand{"b": {grow(1, 4)}}},
+		},
 		"shares": {
 			Pool{Nodes: []Node{below("a", 0, 1), below("b", 2, 9), below("c", 0, 9), {Name: "n", Free: cores(1)}}}, []tier.Demand{grow(1, 10)},
 			Plan{Waiting: 7, Pass: map[string][]tier.Demand{"a": {grow(1, 4)}, "b": {grow(1, 5)}}},

@@ -55,7 +55,8 @@ func (p *Pool) coming() bins {
 	for i := range p.Nodes {
 		n := &p.Nodes[i]
 		for _, g := range n.Growth {
-			unstarted = append(unstarted, bin{node: n, nodes: g.Nodes, free: g.Node, labels: g.Labels})
+			booting = append(booting, bin{node: n, nodes: g.Booting, free: g.Node, labels: g.Labels})
+			unstarted = append(unstarted, bin{node: n, nodes: g.Nodes - g.Booting, free: g.Node, labels: g.Labels})
 		}
 	}
 	return append(booting, unstarted...)

@@ -208,8 +208,8 @@ func (c *Core) showGrowth() {
 			more = 0
 		}
 	}
-	growth := tier.Growth{Node: orPlenty(next.Node), Labels: next.Labels, Nodes: booting + max(more, 0)}
-	if was := p.growth; was.Nodes != growth.Nodes || !was.Node.Equal(growth.Node) || !maps.Equal(was.Labels, growth.Labels) {
+	growth := tier.Growth{Node: orPlenty(next.Node), Labels: next.Labels, Nodes: booting + max(more, 0), Booting: booting}
+	if was := p.growth; was.Nodes != growth.Nodes || was.Booting != booting || !was.Node.Equal(growth.Node) || !maps.Equal(was.Labels, growth.Labels) {
 		p.growth, c.profile = growth, nil
 	}
 }
