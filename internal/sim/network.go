@@ -1,0 +1,165 @@
+package sim
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/tasktier/tasktier/tier"
+)
+
+// Weather is the faults that strike at random.
+type Weather struct {
+	Latency time.Duration
+	// Loss, Doubling and Lateness are the chances of each for a message. A late one takes up to Delay.
+	Loss, Doubling, Lateness float64
+	Delay                    time.Duration
+	// CommitFailure is the chance that a commit fails. Half of those that do are applied anyway.
+	CommitFailure float64
+	// Drift is how far the clock of a daemon that is added may run fast or slow.
+	Drift float64
+}
+
+// Link is the connection between a daemon and one below it.
+type Link struct {
+	Above, Below *Daemon
+	// Caller is the user that the daemon above acts as.
+	Caller tier.Caller
+
+	tier string
+	// cut counts the partitions in force.
+	cut      int
+	dialling bool
+	// ends has the cores between which a connection was last made.
+	ends [2]*incarnation
+	// names has the task of each attempt that was offered, for the story.
+	names map[string]string
+}
+
+func (w *World) link(above, below *Daemon, tierName string) *Link {
+	l := &Link{Above: above, Below: below, tier: tierName, Caller: tier.Caller{Name: "admin", Admin: true}, names: map[string]string{}}
+	above.links, above.linkTo[below.Peer.ID] = append(above.links, l), l
+	below.links, below.linkTo[above.Peer.ID] = append(below.links, l), l
+	return l
+}
+
+// Links returns the daemon's links, up and down.
+func (d *Daemon) Links() []*Link { return d.links }
+
+func (l *Link) other(d *Daemon) *Daemon {
+	if d == l.Above {
+		return l.Below
+	}
+	return l.Above
+}
+
+// Cut drops every message for so long. With reset, both ends also see the connection close.
+func (l *Link) Cut(length time.Duration, reset bool) {
+	w := l.Above.w
+	w.Tell("%s is cut from %s for %v", l.Above.Peer.Name, l.Below.Peer.Name, length)
+	if l.cut++; reset {
+		l.drop(l.Above)
+		l.drop(l.Below)
+	}
+	w.After(length, func() {
+		l.cut--
+		l.redial()
+	})
+}
+
+// drop closes the connection at one end, which the other sees.
+func (l *Link) drop(at *Daemon) {
+	l.ends = [2]*incarnation{}
+	other := l.other(at)
+	Do(other, func(c tier.Core) { c.Disconnected(at.Peer.ID) }, nil)
+}
+
+// redial connects the two leaders, unless they are.
+func (l *Link) redial() {
+	if l.dialling {
+		return
+	}
+	l.dialling = true
+	w := l.Above.w
+	w.After(4*w.Weather.Latency, func() {
+		l.dialling = false
+		ends := [2]*incarnation{l.Above.leader, l.Below.leader}
+		if l.cut > 0 || l.Above.Core() == nil || l.Below.Core() == nil || ends == l.ends {
+			return
+		}
+		l.ends = ends
+		above, below := l.Above.Peer, l.Below.Peer
+		above.Above, above.Caller, below.Tier = true, l.Caller, l.tier
+		for _, end := range []struct {
+			d    *Daemon
+			peer tier.Peer
+		}{{l.Above, below}, {l.Below, above}} {
+			Do(end.d, func(c tier.Core) {
+				if err := c.Connected(end.peer); err != nil {
+					w.Violate("%s refuses %s: %v", end.d.Peer.Name, end.peer.Name, err)
+				}
+			}, nil)
+		}
+	})
+}
+
+func (l *Link) send(from *Daemon, m *tier.Message) {
+	w := from.w
+	w.Tally.Messages++
+	l.narrate(from, m)
+	if w.Large {
+		l.deliver(from, w.Weather.Latency, m)
+		return
+	}
+	encoded, err := json.Marshal(m)
+	for copies := 1; copies > 0 && err == nil; copies-- {
+		delay, received := w.Weather.Latency, new(tier.Message)
+		if w.Chance(w.Weather.Lateness) {
+			delay += w.Between(0, w.Weather.Delay)
+		}
+		if w.Chance(w.Weather.Doubling) {
+			copies++
+		}
+		if err = json.Unmarshal(encoded, received); l.cut == 0 && !w.Chance(w.Weather.Loss) {
+			l.deliver(from, delay, received)
+		}
+	}
+	if err != nil {
+		w.Violate("a message of %s does not survive the wire: %v", from.Peer.Name, err)
+	}
+}
+
+func (l *Link) deliver(from *Daemon, delay time.Duration, m *tier.Message) {
+	w, to := from.w, l.other(from)
+	w.After(delay, func() {
+		if w.Tamper != nil {
+			w.Tamper(from, to, m)
+		}
+		in := to.leader
+		if to.deposed != nil && (in == nil || w.Chance(0.3)) {
+			in = to.deposed
+		}
+		to.post(in, call{run: func(c tier.Core) { c.Receive(from.Peer.ID, m) }})
+	})
+}
+
+func (l *Link) narrate(from *Daemon, m *tier.Message) {
+	w := from.w
+	if m.Orders != nil && from.Peer.Kind == tier.Coordinator {
+		w.Tally.Offers += len(m.Orders.Offers)
+	}
+	if m.Orders != nil && !w.Large {
+		for _, o := range m.Orders.Offers {
+			l.names[o.ID] = o.Task
+			w.Tell("%s offers %s to %s%s", from.Peer.Name, o.Task, l.Below.Peer.Name, [...]string{"", "", ", to reserve", ", to preempt"}[o.Mode])
+		}
+	}
+	if m.Reports == nil {
+		return
+	}
+	for _, r := range m.Reports.Attempts {
+		if r.Refused {
+			w.Tally.Refusals++
+			w.Tell("%s refuses %s: %s (%s)", from.Peer.Name, l.names[r.ID], r.Reason, r.Message)
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package sim_test
+
+import (
+	"flag"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tasktier/tasktier/internal/sim"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
+)
+
+var (
+	seeds     = flag.Uint64("seeds", 200, "how many storms to run")
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first storm; with -seeds=1 its story is printed")
+)
+
+func TestStorms(t *testing.T) {
+	failed := 0
+	for seed := *firstSeed; seed < *firstSeed+*seeds && failed < 10; seed++ {
+		storm := sim.NewStorm(seed)
+		if *seeds == 1 {
+			storm.Transcript = stamped{storm.World}
+		}
+		if broken := storm.Blow(); len(broken) > 0 {
+			failed++
+			t.Errorf("seed %d: %s", seed, broken[0])
+		}
+	}
+}
+
+type stamped struct{ w *sim.World }
+
+func (s stamped) Write(line []byte) (int, error) {
+	return os.Stdout.WriteString(s.w.Now.Round(time.Millisecond).String() + " " + string(line))
+}
+
+func TestOneSeedGivesOneTrace(t *testing.T) {
+	traces := map[uint64]bool{}
+	for seed := range uint64(12) {
+		first, second := sim.NewStorm(seed), sim.NewStorm(seed)
+		first.Blow()
+		second.Blow()
+		if first.Trace() != second.Trace() {
+			t.Errorf("seed %d gave two traces", seed)
+		}
+		traces[first.Trace()] = true
+	}
+	if len(traces) != 12 {
+		t.Errorf("12 seeds gave %d traces", len(traces))
+	}
+}
+
+// caught runs storms that are tampered with, until one has the violation.
+func caught(t *testing.T, violation string, tamper func() func(from, to *sim.Daemon, m *tier.Message)) {
+	t.Helper()
+	for seed := range uint64(200) {
+		storm := sim.NewStorm(seed)
+		storm.Tamper = tamper()
+		for _, broken := range storm.Blow() {
+			if strings.Contains(broken, violation) {
+				t.Logf("seed %d: %s", seed, broken)
+				return
+			}
+		}
+	}
+	t.Fatalf("no storm found %q", violation)
+}
+
+func TestBrokenNumberingIsCaught(t *testing.T) {
+	caught(t, "starts twice", func() func(from, to *sim.Daemon, m *tier.Message) {
+		// A node that ignores the numbers takes the offers of a late message. Here they are moved
+		// into the next that it does take.
+		newest, late := map[*sim.Daemon]tier.Number{}, map[*sim.Daemon]*tier.Orders{}
+		return func(from, to *sim.Daemon, m *tier.Message) {
+			switch n, mark := m.Stamp.Number, newest[to]; {
+			case to.Parent != from || to.Machine == nil:
+			case n.Term < mark.Term || (n.Term == mark.Term && n.Seq <= mark.Seq):
+				if m.Orders != nil && len(m.Orders.Offers) > 0 {
+					late[to] = m.Orders
+				}
+			case m.Orders != nil && late[to] != nil:
+				m.Orders.Works, m.Orders.Offers = append(m.Orders.Works, late[to].Works...), append(m.Orders.Offers, late[to].Offers...)
+				newest[to], late[to] = n, nil
+			default:
+				newest[to] = n
+			}
+		}
+	})
+}
+
+func TestBrokenLeaseWaitIsCaught(t *testing.T) {
+	caught(t, "two live copies", func() func(from, to *sim.Daemon, m *tier.Message) {
+		// The parent then waits for far less than it has granted.
+		return func(_, _ *sim.Daemon, m *tier.Message) { m.Lease *= task.Duration(20) }
+	})
+}
