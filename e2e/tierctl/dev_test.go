@@ -2,6 +2,7 @@ package tierctl_test
 
 import (
 	"encoding/json"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -102,6 +103,13 @@ func TestCtrlCEndsADevTreeWithItsPoolAndTasks(t *testing.T) {
 	if pool := u.run("pool"); !strings.Contains(pool, "cluster/az-a") {
 		t.Errorf("the pools are:\n%s", pool)
 	}
+	follower := u.command("logs", "--follow", "long")
+	followed := ok(follower.StdoutPipe())(t)
+	follower.Stderr = follower.Stdout
+	if err := follower.Start(); err != nil {
+		t.Fatal(err)
+	}
+	ok(io.ReadFull(followed, make([]byte, len("up\n"))))(t)
 	if err := dev.Process.Signal(os.Interrupt); err != nil {
 		t.Fatal(err)
 	}
@@ -109,6 +117,9 @@ func TestCtrlCEndsADevTreeWithItsPoolAndTasks(t *testing.T) {
 		t.Errorf("tierctl dev: %v", err)
 	}
 	u.wantGone(dir, processes)
+	if said := string(ok(io.ReadAll(followed))(t)); follower.Wait() == nil || !strings.Contains(said, "the local tree has ended") {
+		t.Errorf("tierctl logs ended with %q", said)
+	}
 	if out, _ := u.command("ls").CombinedOutput(); !strings.Contains(string(out), "no daemon to call") {
 		t.Errorf("afterwards, ls says %s", out)
 	}

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,12 +42,14 @@ func misusef(format string, args ...any) error { return misuse{fmt.Errorf(format
 
 // Main runs tierctl and returns its exit code.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{in: stdin, out: stdout, screen: newScreen(stderr)}
+	ctx, abort := context.WithCancelCause(context.Background())
+	defer abort(nil)
+	a := &app{in: stdin, out: stdout, screen: newScreen(stderr), target: target{abort: abort}}
 	root := a.root()
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	cmd, err := root.ExecuteC()
+	cmd, err := root.ExecuteContextC(ctx)
 	a.screen.show()
 	if err == nil {
 		return 0
@@ -55,7 +58,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		if code, ok := errors.AsType[exitCode](failed.error); ok {
 			return int(code)
 		}
-		fmt.Fprintf(stderr, "tierctl: %s\n", cleanLines(a.target.advise(failed.error)))
+		fmt.Fprintf(stderr, "tierctl: %s\n", cleanLines(a.target.advise(cmp.Or(context.Cause(ctx), failed.error))))
 		return 1
 	}
 	fmt.Fprintf(stderr, "tierctl: %s\nSee '%s --help'.\n", cleanLines(err.Error()), cmd.CommandPath())

@@ -99,7 +99,7 @@ func (a *app) own(ctx context.Context, work owned) error {
 	if errors.Is(err, client.ErrUnavailable) {
 		a.screen.note("%s has not been cancelled; 'tierctl wait %[1]s' takes it up again", id)
 	}
-	if running.Err() == nil {
+	if running.Err() == nil || ctx.Err() != nil {
 		return err
 	}
 	a.screen.show()

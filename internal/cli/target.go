@@ -2,11 +2,13 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,8 +30,8 @@ const (
 // target is the daemon to call.
 type target struct {
 	url, token, tokenFile, caFile string
-	// isDev is set once the target has turned out to be a local tree.
-	isDev bool
+	// abort ends the command.
+	abort context.CancelCauseFunc
 }
 
 func (t *target) addFlags(flags *pflag.FlagSet) {
@@ -62,10 +64,19 @@ func (t *target) resolve() error {
 	}
 	for _, dev := range devtree.Announced() {
 		if dev.URL == strings.TrimRight(t.url, "/") {
-			t.token, t.isDev = cmp.Or(t.token, dev.Token), true
+			t.token = cmp.Or(t.token, dev.Token)
+			go t.abortAtEndOf(dev)
 		}
 	}
 	return nil
+}
+
+// abortAtEndOf spares the user a long wait for a local tree, which will not be back once it has ended.
+func (t *target) abortAtEndOf(dev devtree.Notice) {
+	for slices.Contains(devtree.Announced(), dev) {
+		time.Sleep(pollEvery)
+	}
+	t.abort(errors.New("the local tree has ended, and its tasks with it"))
 }
 
 func (t *target) urls() []string {
@@ -75,10 +86,6 @@ func (t *target) urls() []string {
 func (t *target) connect(patience time.Duration) (*client.Client, error) {
 	if err := t.resolve(); err != nil {
 		return nil, err
-	}
-	if t.isDev {
-		// A local tree that is down has been ended, and will not be back.
-		patience = briefly
 	}
 	return client.New(client.Config{URLs: t.urls(), Token: t.token, CAFile: t.caFile, Patience: patience})
 }

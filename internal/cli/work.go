@@ -101,7 +101,7 @@ Ctrl-C leaves them running.`,
 			defer cancel()
 		}
 		err := a.await(ctx, w)
-		if err != nil && ctx.Err() != nil {
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			a.screen.note("gave up waiting after %s; nothing was cancelled", task.Duration(timeout))
 			return exitCode(124)
 		}
