@@ -62,6 +62,9 @@ type Send struct {
 // Stalled says that a peer has not acknowledged a message, and may have a new leader.
 type Stalled struct{ Peer string }
 
+// Hangup closes the connection to a peer that the core has forgotten, so that it joins afresh.
+type Hangup struct{ Peer string }
+
 // Notify is a status to POST. The caller tells the core how that went, under the same Key.
 type Notify struct {
 	Key    string
@@ -106,6 +109,9 @@ func (Send) Effect() {}
 
 // Effect marks Stalled as an effect.
 func (Stalled) Effect() {}
+
+// Effect marks Hangup as an effect.
+func (Hangup) Effect() {}
 
 // Effect marks Notify as an effect.
 func (Notify) Effect() {}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
 )
 
 const (
@@ -30,6 +31,9 @@ func isMishap(reason task.Reason) bool {
 // ended decides what follows an attempt that has ended: the task is final, or goes again.
 func (c *Core) ended(a *attempt) {
 	e, run := a.entry, a.Run
+	if run.Reason == task.ReasonPreempted {
+		c.j.Count(tier.Event{Kind: tier.Preempted, Route: e.Route})
+	}
 	standsIn := func(other *attempt) bool { return other.Cancel == nil && !c.unreachable(other) }
 	switch {
 	case run.State == task.Success && e.Instance == nil:

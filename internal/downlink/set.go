@@ -100,6 +100,7 @@ func (s *Set) Remove(c *Child) {
 	s.sorted = slices.DeleteFunc(s.sorted, func(other *Child) bool { return other == c })
 	s.j.Delete(childPrefix + c.Peer.ID)
 	s.j.Confirm()
+	s.j.Emit(tier.Hangup{Peer: c.Peer.ID})
 }
 
 // News is what a message told the parent.

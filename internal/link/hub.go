@@ -91,6 +91,10 @@ func (h *Hub) Carry(effect tier.Effect) bool {
 		if c := h.conn(e.To); c != nil {
 			c.send(e.Message)
 		}
+	case tier.Hangup:
+		if c := h.conn(e.Peer); c != nil {
+			c.close()
+		}
 	case tier.Stalled:
 		if c := h.conn(e.Peer); c != nil && c.dialer != nil {
 			c.dialer.poke()

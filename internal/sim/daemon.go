@@ -244,6 +244,11 @@ func (d *Daemon) carry(effect tier.Effect) {
 		if l := d.linkTo[e.To]; l != nil {
 			l.send(d, e.Message)
 		}
+	case tier.Hangup:
+		if l := d.linkTo[e.Peer]; l != nil {
+			l.drop(d)
+			l.redial()
+		}
 	case tier.Warning:
 		d.w.Tell("%s warns: %s", d.Peer.Name, e.Message)
 	case tier.Notify:

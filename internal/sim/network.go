@@ -106,25 +106,20 @@ func (l *Link) send(from *Daemon, m *tier.Message) {
 	w := from.w
 	w.Tally.Messages++
 	l.narrate(from, m)
-	if w.Large {
-		l.deliver(from, w.Weather.Latency, m)
-		return
+	if w.Encode {
+		encoded, err := json.Marshal(m)
+		if m = new(tier.Message); err != nil || json.Unmarshal(encoded, m) != nil {
+			w.Violate("a message of %s does not survive the wire", from.Peer.Name)
+		}
 	}
-	encoded, err := json.Marshal(m)
-	for copies := 1; copies > 0 && err == nil; copies-- {
-		delay, received := w.Weather.Latency, new(tier.Message)
+	for again := l.cut == 0; again; again = w.Chance(w.Weather.Doubling) {
+		delay := w.Weather.Latency
 		if w.Chance(w.Weather.Lateness) {
 			delay += w.Between(0, w.Weather.Delay)
 		}
-		if w.Chance(w.Weather.Doubling) {
-			copies++
+		if !w.Chance(w.Weather.Loss) {
+			l.deliver(from, delay, m)
 		}
-		if err = json.Unmarshal(encoded, received); l.cut == 0 && !w.Chance(w.Weather.Loss) {
-			l.deliver(from, delay, received)
-		}
-	}
-	if err != nil {
-		w.Violate("a message of %s does not survive the wire: %v", from.Peer.Name, err)
 	}
 }
 
@@ -132,7 +127,7 @@ func (l *Link) deliver(from *Daemon, delay time.Duration, m *tier.Message) {
 	w, to := from.w, l.other(from)
 	w.After(delay, func() {
 		if w.Tamper != nil {
-			w.Tamper(from, to, m)
+			m = w.Tamper(from, to, *m)
 		}
 		in := to.leader
 		if to.deposed != nil && (in == nil || w.Chance(0.3)) {

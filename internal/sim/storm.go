@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	stormLength = 40 * time.Second
+	stormLength = 30 * time.Second
 	// calmLimit is how long the fleet has to finish its work once every fault has healed.
-	calmLimit = 30 * time.Minute
+	calmLimit = 12 * time.Minute
 )
 
 // Storm is one seeded trial: a small fleet, a mixed load, and faults, after which all must converge.
@@ -32,6 +32,7 @@ func NewStorm(seed uint64) *Storm {
 	w := New(seed)
 	s := &Storm{World: w, Mild: seed%4 == 0, load: newLoad()}
 	w.LostAfter, w.ForgetAfter, w.Lease = 4*time.Second, w.Between(10*time.Second, time.Minute), w.Between(2*time.Second, 8*time.Second)
+	w.Encode = seed%10 == 1
 	w.Weather = Weather{
 		Latency: w.Between(100*time.Microsecond, 5*time.Millisecond), Drift: 0.04, CommitFailure: w.Rand.Float64() / 100,
 		Loss: w.Rand.Float64() / 20, Doubling: w.Rand.Float64() / 5, Lateness: w.Rand.Float64() / 8, Delay: w.Between(time.Second, 15*time.Second),

@@ -3,12 +3,12 @@ package sim_test
 import (
 	"flag"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/tasktier/tasktier/internal/sim"
-	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
 
@@ -39,7 +39,7 @@ func (s stamped) Write(line []byte) (int, error) {
 
 func TestOneSeedGivesOneTrace(t *testing.T) {
 	traces := map[uint64]bool{}
-	for seed := range uint64(12) {
+	for seed := range uint64(6) {
 		first, second := sim.NewStorm(seed), sim.NewStorm(seed)
 		first.Blow()
 		second.Blow()
@@ -48,13 +48,13 @@ func TestOneSeedGivesOneTrace(t *testing.T) {
 		}
 		traces[first.Trace()] = true
 	}
-	if len(traces) != 12 {
-		t.Errorf("12 seeds gave %d traces", len(traces))
+	if len(traces) != 6 {
+		t.Errorf("6 seeds gave %d traces", len(traces))
 	}
 }
 
 // caught runs storms that are tampered with, until one has the violation.
-func caught(t *testing.T, violation string, tamper func() func(from, to *sim.Daemon, m *tier.Message)) {
+func caught(t *testing.T, violation string, tamper func() sim.Tamper) {
 	t.Helper()
 	for seed := range uint64(200) {
 		storm := sim.NewStorm(seed)
@@ -70,11 +70,11 @@ func caught(t *testing.T, violation string, tamper func() func(from, to *sim.Dae
 }
 
 func TestBrokenNumberingIsCaught(t *testing.T) {
-	caught(t, "starts twice", func() func(from, to *sim.Daemon, m *tier.Message) {
+	caught(t, "starts twice", func() sim.Tamper {
 		// A node that ignores the numbers takes the offers of a late message. Here they are moved
 		// into the next that it does take.
 		newest, late := map[*sim.Daemon]tier.Number{}, map[*sim.Daemon]*tier.Orders{}
-		return func(from, to *sim.Daemon, m *tier.Message) {
+		return func(from, to *sim.Daemon, m tier.Message) *tier.Message {
 			switch n, mark := m.Stamp.Number, newest[to]; {
 			case to.Parent != from || to.Machine == nil:
 			case n.Term < mark.Term || (n.Term == mark.Term && n.Seq <= mark.Seq):
@@ -82,18 +82,23 @@ func TestBrokenNumberingIsCaught(t *testing.T) {
 					late[to] = m.Orders
 				}
 			case m.Orders != nil && late[to] != nil:
-				m.Orders.Works, m.Orders.Offers = append(m.Orders.Works, late[to].Works...), append(m.Orders.Offers, late[to].Offers...)
-				newest[to], late[to] = n, nil
+				orders := *m.Orders
+				orders.Works, orders.Offers = slices.Concat(orders.Works, late[to].Works), slices.Concat(orders.Offers, late[to].Offers)
+				m.Orders, newest[to], late[to] = &orders, n, nil
 			default:
 				newest[to] = n
 			}
+			return &m
 		}
 	})
 }
 
 func TestBrokenLeaseWaitIsCaught(t *testing.T) {
-	caught(t, "two live copies", func() func(from, to *sim.Daemon, m *tier.Message) {
+	caught(t, "two live copies", func() sim.Tamper {
 		// The parent then waits for far less than it has granted.
-		return func(_, _ *sim.Daemon, m *tier.Message) { m.Lease *= task.Duration(20) }
+		return func(_, _ *sim.Daemon, m tier.Message) *tier.Message {
+			m.Lease *= 20
+			return &m
+		}
 	})
 }

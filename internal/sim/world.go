@@ -30,12 +30,14 @@ type World struct {
 	History                       tier.History
 	// Behave says how long an attempt runs, and its exit code. By default its command says: see Command.
 	Behave func(node *Daemon, launch leaf.Launch) (time.Duration, int)
-	// Tamper, if set, sees each message as it is delivered. It is for showing that the checkers work.
-	Tamper func(from, to *Daemon, m *tier.Message)
+	// Tamper, if set, replaces each message as it is delivered. It is for showing that the checkers work.
+	Tamper Tamper
 	// Transcript, if set, is told the story.
 	Transcript io.Writer
-	// Large worlds keep no records and copy no messages, so they cannot have faults.
+	// Large worlds keep no records and tell no story, so their daemons cannot be restarted.
 	Large bool
+	// Encode passes each message through JSON, as a link does. It takes most of a run's time.
+	Encode bool
 	// Watchers are told of each process that starts or ends.
 	Watchers []Watcher
 	Tally    Tally
@@ -46,6 +48,9 @@ type World struct {
 	trace      hash.Hash64
 	violations []string
 }
+
+// Tamper returns the message to deliver in place of m, whose parts it must not modify.
+type Tamper func(from, to *Daemon, m tier.Message) *tier.Message
 
 // Tally counts what has happened.
 type Tally struct {
