@@ -102,3 +102,21 @@ func TestATierMastersTables(t *testing.T) {
 		t.Errorf("tierctl gave %v: %s", err, output)
 	}
 }
+
+func TestTasksOfANodeThatChangedItsParentAreListedOnce(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t)
+	prod := f.Branch("prod")
+	old, next := f.Branch("old", harness.Under(prod)), f.Branch("next", harness.Under(prod))
+	node := f.Node("n1", harness.Under(old))
+	f.Start()
+	prod.AwaitNodes(1)
+	hold(prod, "stays", "n1")
+	node.Set(harness.Under(next))
+	node.Restart()
+	next.AwaitNodes(1)
+	harness.Eventually(t, "prod hears from the new parent", func() bool { return len(query(prod, "SELECT 1 FROM nodes WHERE path = 'prod/next/n1'").Rows) == 1 })
+	harness.Eventually(t, "the former parent misses the node", func() bool { return len(query(old, "SELECT 1 FROM nodes").Warnings) == 1 })
+	expect(t, next, "SELECT task_id, path FROM tasks", "[[stays next/n1]]")
+	expect(t, prod, "SELECT task_id, path FROM tasks", "[[stays prod/next/n1]]", "prod/old/n1")
+}

@@ -21,6 +21,7 @@ func (l *Ledger[L]) Rows(from row.Cursor, _ row.Wants, visit row.Visit) row.Curs
 			Index: e.Offer.Index, Owner: w.Owner, Route: w.Route, Priority: w.Priority, Run: e.Report.Run,
 			SubmittedAt: e.SubmittedAt, Direct: w.Route == "", Inherited: w.Path != l.settings.Name,
 		}
+		r.Orphaned = r.Inherited && !e.Final() && (l.parent == nil || e.Owner != l.parent.ID)
 		r.Describe(w.Spec, e.Needs(), e.Offer.Partition)
 		// What Relative does, without making a string for each row.
 		if above := len(w.Path) - len(l.settings.Name); above > 0 && strings.HasPrefix(r.Path, w.Path) {

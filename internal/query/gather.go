@@ -65,6 +65,8 @@ func (d Daemon) subtree(ctx context.Context, t tree, self tier.Tree, children []
 		skipped := slices.IndexFunc(q.Skip, func(s silence) bool { return s.Path == path && s.URL == child.URL })
 		switch {
 		case !down.concerns(child):
+		case strings.Count(path, "/") >= tier.MaxDepth:
+			p.miss(&down, child, "the tree is too deep here, or has a cycle; check tier.parent")
 		case skipped >= 0:
 			p.miss(&down, child, q.Skip[skipped].Cause)
 		case child.State != tier.Unreachable && !down.needsWordFrom(child):

@@ -82,7 +82,7 @@ func (d Daemon) entered(ctx context.Context, q *request) (rows []row.Task, err e
 	matches, again := matcher(attemptColumns, &q.Scan), retried{}
 	var m measured
 	err = d.Read.Rows(ctx, row.All{}, func(t *row.Task) error {
-		if t.Inherited {
+		if t.Inherited && !t.Orphaned {
 			return nil
 		}
 		if t.Path != "" {

@@ -59,11 +59,35 @@ func attemptRows(core row.Source, from row.Cursor, wants row.Wants, visit row.Vi
 	return core.(Coordinator).AttemptRows(from, wants, visit)
 }
 
+// everyAttempt yields a tier master's own attempts and those from below, each once.
 func (r *run) everyAttempt(ctx context.Context, below []row.Task, take func(*row.Task) error) error {
-	if err := r.Read.Rows(ctx, row.All{}, take); err != nil {
+	// Only an orphan can be in two places. Each is true here once it has been taken.
+	orphans := map[string]bool{}
+	for i := range below {
+		if below[i].Orphaned {
+			orphans[below[i].Attempt] = false
+		}
+	}
+	once := func(t *row.Task) error {
+		if taken, orphan := orphans[t.Attempt]; taken {
+			return nil
+		} else if orphan {
+			orphans[t.Attempt] = true
+		}
+		return take(t)
+	}
+	// The word of whoever now holds an orphan is better than that of its former parent.
+	for i := range below {
+		if below[i].Orphaned {
+			if err := once(&below[i]); err != nil {
+				return err
+			}
+		}
+	}
+	if err := r.Read.Rows(ctx, row.All{}, once); err != nil {
 		return err
 	}
-	return addAll(below, take)
+	return addAll(below, once)
 }
 
 // onePerTask makes tasks of a tier master's attempts.

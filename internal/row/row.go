@@ -35,6 +35,9 @@ type Task struct {
 	Direct bool `json:"direct,omitempty"`
 	// Inherited means that it came to the tier master that shows it through another, which shows it too.
 	Inherited bool `json:"-"`
+	// Orphaned means that it is live, and came from a branch that is no longer the parent. The
+	// tier masters that are now above may or may not know of it.
+	Orphaned bool `json:"orphaned,omitempty"`
 }
 
 // Describe sets what a row takes from a spec, given what the task needs. The partition may be nil.

@@ -155,6 +155,16 @@ func TestAJoinDoesNotCompareEveryPair(t *testing.T) {
 	}
 }
 
+func TestIndicesAndSortsAreBounded(t *testing.T) {
+	defer func(was int) { maxDistinct = was }(maxDistinct)
+	maxDistinct = 5
+	for _, query := range []string{"SELECT count(*) FROM items a JOIN items b USING (id)", "SELECT id FROM items GROUP BY id"} {
+		if _, err := Run(t.Context(), query, itemTable(someItems(10), nil), generous); !errors.Is(err, tooVaried()) {
+			t.Errorf("%s gave %v", query, err)
+		}
+	}
+}
+
 func TestNamesAndValues(t *testing.T) {
 	for query, want := range map[string]any{
 		"SELECT count(*) FROM system.runtime.items;;":                                           int64(10),

@@ -10,6 +10,13 @@ import (
 	sqlite "modernc.org/sqlite/lib"
 )
 
+// maxDistinct bounds the values in an index or a sort of our own, which are outside SQLite's heap.
+var maxDistinct = 1_500_000
+
+func tooVaried() error {
+	return refuse("the query joins, groups or sorts by a column of more than %d different values; filter the table first", maxDistinct)
+}
+
 // source is a table as one query sees it.
 type source struct {
 	Table
@@ -46,13 +53,16 @@ func (s *session) choose(table *source, p *plan, arguments []uintptr) (*Frame, [
 			fewest, found = rows, true
 		}
 	}
+	if s.failure != nil {
+		return nil, nil, s.failure
+	}
 	if found {
 		return l.Frame, fewest, nil
 	}
 	if l.ordered[p] == nil {
-		l.ordered[p] = l.inOrder(table.Columns, p.order)
+		l.ordered[p], err = l.inOrder(table.Columns, p.order)
 	}
-	return l.Frame, l.ordered[p], nil
+	return l.Frame, l.ordered[p], err
 }
 
 // errWidened has the query begin again, since a table no longer has the rows that it began with.
@@ -108,19 +118,23 @@ func (s *session) lookUp(l *loaded, column int, kind Type, value uintptr) (rows 
 		return nil, true
 	case given == sqlite.SQLITE_TEXT && kind == Text:
 		text, _ := s.textOf(value)
-		return indexed(l.byText, column, &l.Vectors[column].Texts)[text], true
+		return indexed(s, l.byText, column, &l.Vectors[column].Texts)[text], true
 	case given == sqlite.SQLITE_INTEGER && kind == Integer:
-		return indexed(l.byNumber, column, &l.Vectors[column].Numbers)[sqlite.Xsqlite3_value_int64(s.tls, value)], true
+		return indexed(s, l.byNumber, column, &l.Vectors[column].Numbers)[sqlite.Xsqlite3_value_int64(s.tls, value)], true
 	}
 	return nil, false
 }
 
 // indexed returns a column's rows by value, and makes that index when it is first needed.
-func indexed[T comparable](indices map[int]map[T][]int32, column int, values *List[T]) map[T][]int32 {
+func indexed[T comparable](s *session, indices map[int]map[T][]int32, column int, values *List[T]) map[T][]int32 {
 	if indices[column] == nil {
 		index := map[T][]int32{}
 		for row := range int32(values.length) {
 			index[values.At(row)] = append(index[values.At(row)], row)
+			if len(index) > maxDistinct {
+				s.failure = tooVaried()
+				return nil
+			}
 		}
 		indices[column] = index
 	}
@@ -128,29 +142,35 @@ func indexed[T comparable](indices map[int]map[T][]int32, column int, values *Li
 }
 
 // inOrder returns every row. Both kinds of NULL are the least of their type, as SQLite has them.
-func (f *Frame) inOrder(columns []Column, order []orderTerm) []int32 {
-	rows := make([]int32, f.Rows)
+func (f *Frame) inOrder(columns []Column, order []orderTerm) (rows []int32, err error) {
+	rows = make([]int32, f.Rows)
 	for i := range rows {
 		rows[i] = int32(i)
 	}
 	for _, by := range slices.Backward(order) {
 		if vector := &f.Vectors[by.column]; columns[by.column].Type == Text {
-			rows = sorted(rows, &vector.Texts, by.descending)
+			rows, err = sorted(rows, &vector.Texts, by.descending)
 		} else {
-			rows = sorted(rows, &vector.Numbers, by.descending)
+			rows, err = sorted(rows, &vector.Numbers, by.descending)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
-	return rows
+	return rows, nil
 }
 
 // sorted is a stable sort that compares only distinct values. A grouping has few of those, so this
 // costs it a small part of what SQLite's sorter would.
-func sorted[T cmp.Ordered](rows []int32, values *List[T], descending bool) []int32 {
+func sorted[T cmp.Ordered](rows []int32, values *List[T], descending bool) ([]int32, error) {
 	groups, groupOf := map[T]int32{}, make([]int32, len(rows))
 	var places []int32
 	for row := range int32(len(rows)) {
 		group, seen := groups[values.At(row)]
 		if !seen {
+			if len(groups) == maxDistinct {
+				return nil, tooVaried()
+			}
 			group, places = int32(len(places)), append(places, 0)
 			groups[values.At(row)] = group
 		}
@@ -172,5 +192,5 @@ func sorted[T cmp.Ordered](rows []int32, values *List[T], descending bool) []int
 		out[places[groupOf[row]]] = row
 		places[groupOf[row]]++
 	}
-	return out
+	return out, nil
 }
