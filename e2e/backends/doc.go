@@ -1,3 +1,4 @@
-// Package backends tests the runners and providers against real cluster managers, which it starts
-// in namespaces of its own. It needs root, the build tag backends, and scripts/backends/install.sh.
+// Package backends tests the runners and providers with real daemons. With the build tag backends
+// it also starts real cluster managers, in namespaces of its own. That needs root, and
+// scripts/backends/install.sh.
 package backends

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/harness"
 	"github.com/tasktier/tasktier/internal/runner"
 	"github.com/tasktier/tasktier/internal/runner/conformance"
 	"github.com/tasktier/tasktier/internal/runner/kubernetes"
@@ -123,6 +124,15 @@ func startKubernetes(t *testing.T) (*site, conformance.Subject) {
 func TestKubernetes(t *testing.T) {
 	s, subject := startKubernetes(t)
 	t.Run("conformance", func(t *testing.T) { conformance.Run(t, subject) })
+	c := cluster{subject, "kubernetes", []string{
+		"kubernetes.kubeconfig=" + s.path("leaf"), "kubernetes.image=" + image, "kubernetes.pod_template=" + s.path("pod.yaml"),
+		"kubernetes.resource_names.seat=example.com/seat",
+	}}
+	t.Run("spill", func(t *testing.T) { spill(t, c) })
+	t.Run("pool", func(t *testing.T) {
+		s.run("cp", harness.Bin(t)+"/tiermaster", harness.Bin(t)+"/peon", "shared")
+		grow(t, c, "kubernetes.tiermaster="+s.path("shared/tiermaster"), "pool.node.set.http.address=:0", "pool.node.set.tls.disabled=true")
+	})
 	t.Run("its own endings", func(t *testing.T) { kubernetesEndings(t, s, subject) })
 	t.Run("a quota is no room", func(t *testing.T) {
 		s.run("kubectl", "create", "quota", "none", "--hard=pods=0")

@@ -37,7 +37,6 @@ SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 MessageTimeout=5
 MinJobAge=10
-ReturnToService=2
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 GresTypes=seat
@@ -74,8 +73,10 @@ func startSlurm(t *testing.T) (*site, conformance.Subject) {
 func TestSlurm(t *testing.T) {
 	s, subject := startSlurm(t)
 	t.Run("conformance", func(t *testing.T) { conformance.Run(t, subject) })
+	c := cluster{subject, "slurm", []string{"slurm.dir=" + s.path("jobs"), "slurm.conf=" + s.path("slurm.conf"), "slurm.scratch=" + s.dir}}
+	t.Run("spill", func(t *testing.T) { spill(t, c) })
+	t.Run("pool", func(t *testing.T) { grow(t, c) })
 	t.Run("resources", func(t *testing.T) { slurmResources(t, s, subject) })
-	t.Run("its own endings", func(t *testing.T) { slurmEndings(t, s, subject) })
 	t.Run("a forgotten job keeps its result", func(t *testing.T) {
 		r := conformance.NewRigWith(t, subject, config.Managed{LostAfter: time.Second})
 		l := r.Hold(r.Shell(conformance.Held + `echo 5 >"$TASK_RESULT"; exit 7`))
@@ -89,6 +90,7 @@ func TestSlurm(t *testing.T) {
 			t.Errorf("it came back as %+v", run)
 		}
 	})
+	t.Run("its own endings", func(t *testing.T) { slurmEndings(t, s, subject) })
 }
 
 func slurmResources(t *testing.T, s *site, subject conformance.Subject) {
@@ -125,8 +127,6 @@ func slurmEndings(t *testing.T, s *site, subject conformance.Subject) {
 	lost := r.Hold(r.Shell(conformance.Held))
 	s.run("scontrol", "update", "NodeName=localhost", "State=DOWN", "Reason=test")
 	r.Expect(lost, task.ReasonLost)
-	s.run("scontrol", "update", "NodeName=localhost", "State=RESUME")
-	s.await("idle ", "sinfo", "--noheader")
 }
 
 // glutton holds 200 MB, with leave for a third of that, for long enough that a monitor sees it.

@@ -35,11 +35,11 @@ yarn.resourcemanager.fs.state-store.uri=file://@/state
 yarn.resourcemanager.connect.retry-interval.ms=500
 yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms=0
 yarn.resourcemanager.nodemanagers.heartbeat-interval-ms=200
-yarn.resourcemanager.nodes.exclude-path=@/excluded
 yarn.scheduler.minimum-allocation-mb=64
 yarn.scheduler.maximum-allocation-vcores=32
 yarn.nodemanager.resource.cpu-vcores=32
 yarn.nodemanager.resource.memory-mb=8192
+yarn.nodemanager.resource.memory.enforced=false
 yarn.nodemanager.vmem-check-enabled=false
 yarn.nodemanager.resource-monitor.interval-ms=1000
 yarn.nodemanager.disk-health-checker.enable=false
@@ -71,13 +71,12 @@ func yarnGet(path string) string {
 	return string(body)
 }
 
-func startYARN(t *testing.T) (*site, conformance.Subject, *server) {
+func startYARN(t *testing.T) (_ conformance.Subject, manager, node *server) {
 	s := newSite(t, "yarn")
 	s.write("conf/yarn-site.xml", hadoopXML(yarnSite))
 	s.write("conf/capacity-scheduler.xml", hadoopXML(yarnScheduler))
 	s.write("conf/core-site.xml", hadoopXML(""))
 	s.write("conf/log4j.properties", "log4j.rootLogger=WARN,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\nlog4j.appender.out.layout=org.apache.log4j.SimpleLayout\n")
-	s.write("excluded", "")
 	program, err := exec.LookPath("java")
 	s.check(err)
 	java := func(class string) []string {
@@ -86,11 +85,11 @@ func startYARN(t *testing.T) (*site, conformance.Subject, *server) {
 			"-cp", "@/conf:" + installed(t, "yarn/lib") + "/*", "org.apache.hadoop.yarn.server." + class,
 		}
 	}
-	manager := s.serve("resourcemanager", java("resourcemanager.ResourceManager")...)
-	node := s.serve("nodemanager", java("nodemanager.NodeManager")...)
+	manager = s.serve("resourcemanager", java("resourcemanager.ResourceManager")...)
+	node = s.serve("nodemanager", java("nodemanager.NodeManager")...)
 	until(t, "YARN has a node", func() bool { return strings.Contains(yarnGet("/nodes"), "RUNNING") })
 	settings := config.YARN{URLs: strings.Split(yarnURLs, ","), User: "root", DefaultMemory: 128 << 20}
-	return s, conformance.Subject{
+	return conformance.Subject{
 		Connect: func(owner string) (managed.Manager, error) {
 			return yarn.New(settings, owner, slog.New(slog.DiscardHandler))
 		},
@@ -100,12 +99,15 @@ func startYARN(t *testing.T) (*site, conformance.Subject, *server) {
 			defer manager.start()
 			during()
 		},
-	}, node
+	}, manager, node
 }
 
 func TestYARN(t *testing.T) {
-	_, subject, node := startYARN(t)
+	subject, manager, node := startYARN(t)
 	t.Run("conformance", func(t *testing.T) { conformance.Run(t, subject) })
+	c := cluster{subject, "yarn", []string{"yarn.urls=" + yarnURLs}}
+	t.Run("spill", func(t *testing.T) { spill(t, c) })
+	t.Run("pool", func(t *testing.T) { grow(t, c) })
 	t.Run("resources", func(t *testing.T) {
 		r := conformance.NewRig(t, subject)
 		if want := (task.Resources{MilliCPU: 32000, Memory: 8 << 30}); !r.State().Capacity.Equal(want) {
@@ -133,5 +135,16 @@ func TestYARN(t *testing.T) {
 		lost := r.Hold(r.Shell(conformance.Held))
 		node.stop(syscall.SIGTERM)
 		r.Expect(lost, task.ReasonLost)
+	})
+	t.Run("a silent master expires", func(t *testing.T) {
+		manager.stop(syscall.SIGKILL)
+		manager.write("conf/yarn-site.xml", hadoopXML(yarnSite+"\nyarn.am.liveness-monitor.expiry-interval-ms=3000"))
+		manager.start()
+		node.start()
+		until(t, "YARN has a node", func() bool { return strings.Contains(yarnGet("/nodes"), "RUNNING") })
+		r := conformance.NewRig(t, subject)
+		if run := r.Expect(r.Start(r.Shell(conformance.Held)), task.ReasonTimeout); !strings.Contains(run.Message, "expiry-interval-ms") {
+			t.Errorf("it ended as %+v", run)
+		}
 	})
 }

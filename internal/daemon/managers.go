@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"errors"
+
 	"github.com/tasktier/tasktier/internal/config"
 	"github.com/tasktier/tasktier/internal/provider/borrowed"
 	"github.com/tasktier/tasktier/internal/provider/nodespec"
@@ -40,6 +42,9 @@ func (d *Daemon) clusterManager(kind string) clusterManager {
 
 // borrowedProvider returns the provider that starts node masters inside a cluster manager.
 func (d *Daemon) borrowedProvider(kind string, spec nodespec.Spec) (provider.Provider, error) {
+	if t := d.Settings().TLS; !spec.Local() && !t.Disabled && spec.Extra["tls.cert_file"] == "" && spec.Extra["tls.disabled"] == "" && kind != "command" {
+		return nil, errors.New("pool.provider: its nodes would not start without a certificate; set pool.node.set.tls.cert_file and pool.node.set.tls.key_file, or pool.node.set.tls.disabled=true")
+	}
 	m := d.clusterManager(kind)
 	manager, err := m.connect(spec.Pool)
 	if err != nil {

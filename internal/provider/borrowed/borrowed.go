@@ -5,9 +5,9 @@ package borrowed
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"io"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +15,7 @@ import (
 	"github.com/tasktier/tasktier/internal/provider/nodespec"
 	"github.com/tasktier/tasktier/internal/runner/managed"
 	"github.com/tasktier/tasktier/provider"
+	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier/leaf"
 )
 
@@ -35,24 +36,69 @@ type Config struct {
 type Provider struct {
 	config  Config
 	manager managed.Manager
-	// mu makes each call's listing and what it then does one step.
+
 	mu sync.Mutex
+	// busy has a channel for each machine that is being started or stopped, closed when that is over.
+	busy map[string]chan struct{}
 	// cleared has the ended units that were seen to, for as long as the manager lists them.
 	cleared map[string]bool
+	// stopped has those that were asked to end, until they have.
+	stopped map[string]bool
 }
 
 // New returns a provider over a manager whose owner is c.Spec.Pool.
-func New(c Config, manager managed.Manager) *Provider { return &Provider{config: c, manager: manager} }
+func New(c Config, manager managed.Manager) *Provider {
+	return &Provider{config: c, manager: manager, busy: map[string]chan struct{}{}, stopped: map[string]bool{}}
+}
+
+// act gives f the unit of a machine, while no other call acts on that one.
+func (p *Provider) act(ctx context.Context, name string, f func(managed.Unit) error) error {
+	if err := task.CheckName("machine", name); err != nil {
+		return err
+	}
+	done := make(chan struct{})
+	for other := p.claim(name, done); other != nil; other = p.claim(name, done) {
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.busy, name)
+		close(done)
+	}()
+	units, err := p.manager.List(ctx)
+	if err != nil {
+		return err
+	}
+	u := managed.ByName(units)[name]
+	u.Name = name
+	return f(u)
+}
+
+// claim returns the channel of whoever has the machine already.
+func (p *Provider) claim(name string, done chan struct{}) (other chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if other = p.busy[name]; other == nil {
+		p.busy[name] = done
+	}
+	return other
+}
 
 // Start implements provider.Provider.
 func (p *Provider) Start(ctx context.Context, name string) (provider.Machine, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	u, err := p.find(ctx, name)
-	if err == nil && u.State == managed.Absent {
-		err = p.manager.Create(ctx, p.work(name))
-	}
-	return provider.Machine{Name: name, ID: u.ID}, err
+	machine := provider.Machine{Name: name}
+	err := p.act(ctx, name, func(u managed.Unit) error {
+		if machine.ID = u.ID; u.State != managed.Absent {
+			return nil
+		}
+		return p.manager.Create(ctx, p.work(name))
+	})
+	return machine, err
 }
 
 func (p *Provider) work(name string) managed.Work {
@@ -74,25 +120,12 @@ func (p *Provider) work(name string) managed.Work {
 	}
 }
 
-func (p *Provider) find(ctx context.Context, name string) (managed.Unit, error) {
-	units, err := p.manager.List(ctx)
-	u := managed.ByName(units)[name]
-	u.Name = name
-	return u, err
-}
-
 // Stop implements provider.Provider.
 func (p *Provider) Stop(ctx context.Context, m provider.Machine) error {
-	if m.Name == "" {
-		return errors.New("a machine to stop needs its name")
-	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	u, err := p.find(ctx, m.Name)
-	if err == nil {
-		err = p.release(ctx, u)
-	}
-	return err
+	p.stopped[m.Name] = true
+	p.mu.Unlock()
+	return p.act(ctx, m.Name, func(u managed.Unit) error { return p.release(ctx, u) })
 }
 
 func (p *Provider) release(ctx context.Context, u managed.Unit) error {
@@ -105,26 +138,33 @@ func (p *Provider) release(ctx context.Context, u managed.Unit) error {
 
 // List also clears away the units that have ended.
 func (p *Provider) List(ctx context.Context) ([]provider.Machine, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	units, err := p.manager.List(ctx)
 	if err != nil {
 		return nil, err
 	}
+	p.mu.Lock()
+	before, stopped := p.cleared, maps.Clone(p.stopped)
+	p.mu.Unlock()
 	var machines []provider.Machine
 	cleared := map[string]bool{}
-	for name, u := range managed.ByName(units) {
+	named := managed.ByName(units)
+	for name, u := range named {
 		switch {
 		case u.State.Live():
 			machines = append(machines, provider.Machine{Name: name, ID: u.ID})
-		case p.cleared[name]:
+		case before[name]:
 			cleared[name] = true
 		default:
-			p.explain(ctx, u)
+			if !stopped[name] {
+				p.explain(ctx, u)
+			}
 			cleared[name] = p.release(ctx, u) == nil
 		}
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.cleared = cleared
+	maps.DeleteFunc(p.stopped, func(name string, _ bool) bool { return stopped[name] && !named[name].State.Live() })
 	return machines, nil
 }
 
@@ -143,5 +183,5 @@ func (p *Provider) explain(ctx context.Context, u managed.Unit) {
 			_ = from.Close()
 		}
 	}
-	p.config.Log.Warn("a node of the pool ended by itself", "machine", u.Name, "how", u.Ending.Message, "said", managed.Clip(string(said[max(len(said)-500, 0):])))
+	p.config.Log.Warn("a node of the pool ended by itself", "machine", u.Name, "said", managed.Clip(string(said[max(len(said)-500, 0):])))
 }
