@@ -90,6 +90,7 @@ func TestSlurm(t *testing.T) {
 			t.Errorf("it came back as %+v", run)
 		}
 	})
+	t.Run("a withdrawal outlasts a crash", func(t *testing.T) { slurmHalfWithdrawn(t, s, subject) })
 	t.Run("its own endings", func(t *testing.T) { slurmEndings(t, s, subject) })
 }
 
@@ -107,6 +108,27 @@ func slurmResources(t *testing.T, s *site, subject conformance.Subject) {
 	}
 	if run := r.Await(r.Start(odd), leaf.Refused); run.Reason != task.ReasonUnsatisfiable {
 		t.Errorf("a resource that Slurm lacks gave %+v", run)
+	}
+}
+
+// slurmHalfWithdrawn has Slurm start a job that a master withdrew, but died before cancelling.
+func slurmHalfWithdrawn(t *testing.T, s *site, subject conformance.Subject) {
+	r := conformance.NewRig(t, subject)
+	s.run("scontrol", "update", "PartitionName=all", "State=DOWN")
+	l := r.Start(r.Shell(conformance.Held))
+	job := []string{"squeue", "--noheader", "--states=all", "--format=%T", "--name=" + r.Owner + "-" + l.Attempt}
+	s.await("PENDING", job...)
+	r.Restart(func() {
+		m, err := subject.Connect(r.Owner)
+		s.check(err)
+		if certain, err := m.Withdraw(t.Context(), managed.Unit{Name: l.Attempt}); !certain {
+			t.Errorf("the withdrawal failed: %v", err)
+		}
+		s.run("scontrol", "update", "PartitionName=all", "State=UP")
+		s.await("FAILED", job...)
+	}, leaf.Adopt{Launch: l})
+	if r.Await(l, leaf.Refused); r.Exists(l, ".starts") {
+		t.Error("it started")
 	}
 }
 

@@ -279,7 +279,7 @@ func (r *Rig) Output(l leaf.Launch, stream runner.Stream) string {
 // faults is what happens between a runner and its manager.
 type faults struct {
 	loseReplies, loseRequests atomic.Bool
-	creates, lists            atomic.Int64
+	creates                   atomic.Int64
 }
 
 type faulty struct {
@@ -295,11 +295,6 @@ func (f faulty) Create(ctx context.Context, w managed.Work) (err error) {
 		err = errors.New("the connection was cut")
 	}
 	return err
-}
-
-func (f faulty) List(ctx context.Context) ([]managed.Unit, error) {
-	defer f.lists.Add(1)
-	return f.Manager.List(ctx)
 }
 
 func (f faulty) Watch(ctx context.Context, changed func()) {

@@ -176,7 +176,11 @@ func (r *Runner) step(a *attempt, v view) (none leaf.Observation, err error) {
 		}
 		return none, r.signal(a, v)
 	case Withdrawn:
-		return r.withdrawn(a, v, r.config.Kind+" did not start it")
+		if !a.ran {
+			return r.withdrawn(a, v, r.config.Kind+" did not start it")
+		}
+		v.unit.Ending = Imposed(task.ReasonLost, r.config.Kind+" has forgotten that it ran")
+		return r.finish(a, v)
 	case Ended:
 		return r.finish(a, v)
 	}
@@ -295,6 +299,9 @@ func (r *Runner) finish(a *attempt, v view) (leaf.Observation, error) {
 		end, err = r.manager.Outcome(ctx, v.unit)
 		return err
 	})
+	if end.Withdrawn && !a.ran {
+		return r.withdrawn(a, v, r.config.Kind+" did not place it in time")
+	}
 	if err = cmp.Or(err, r.save(a, v.unit)); err != nil {
 		if v.unit.State != Absent && time.Since(a.endedAt) < r.config.LostAfter {
 			return leaf.Observation{}, err

@@ -109,6 +109,13 @@ func (r *Runner) copyStream(ctx context.Context, u Unit, stream runner.Stream, f
 	}
 	defer from.Close()
 	to := output.NewWriter(r.files.path(u.Name, string(stream)), r.config.LogLimit)
+	if file, is := from.(*os.File); is {
+		// Only the tail would be kept, so the rest of a large file is not read.
+		if info, err := file.Stat(); err == nil && info.Size() > r.config.LogLimit {
+			skipped, _ := file.Seek(info.Size()-r.config.LogLimit, io.SeekStart)
+			to.Resume(skipped)
+		}
+	}
 	_, err = io.Copy(ring{to}, from)
 	to.Close()
 	return errors.Join(err, to.Err)

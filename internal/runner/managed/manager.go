@@ -111,6 +111,8 @@ type Ending struct {
 	task.Run
 	// Imposed means that the command did not end by itself, so the reason of a Stop comes first.
 	Imposed bool
+	// Withdrawn means that the unit ended because of a withdrawal, and its command never started.
+	Withdrawn bool
 }
 
 // Exited is the ending of a command that exited by itself.

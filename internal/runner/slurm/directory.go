@@ -54,7 +54,13 @@ func (m *Manager) closeGate(name string) (bool, error) {
 
 // Outcome reads the verdict and the result.
 func (m *Manager) Outcome(ctx context.Context, u managed.Unit) (managed.Ending, error) {
-	if by, _ := os.Readlink(m.path(u.Name, gateFile)); by == "" && u.Ending.Reason == task.ReasonExitCode {
+	switch by, _ := os.Readlink(m.path(u.Name, gateFile)); {
+	case by == gateWithdrawn:
+		end := managed.Imposed(task.ReasonPreempted, "it was withdrawn before it started")
+		end.Withdrawn = true
+		return end, nil
+	case by == "" && u.Ending.Reason == task.ReasonExitCode:
+		// Trying to make the gate gets past what NFS has cached.
 		if closed, _ := m.closeGate(u.Name); closed {
 			return managed.Imposed(task.ReasonNodeFault, "the job failed before its script ran; is slurm.dir mounted on every node?"), nil
 		}

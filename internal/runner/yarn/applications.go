@@ -94,7 +94,7 @@ func (a application) unit() managed.Unit {
 	if a.LaunchTime > 0 {
 		u.StartedAt = time.UnixMilli(a.LaunchTime)
 	}
-	switch placed := a.AMContainerLogs != "" || a.LaunchTime > 0; {
+	switch placed := a.AMContainerLogs != "" || a.LaunchTime > 0 || strings.Contains(a.Diagnostics, "AM Container for"); {
 	case a.final() && placed:
 		u.State, u.Ending = managed.Ended, a.ending()
 		u.Ending.FinishedAt = time.UnixMilli(a.FinishedTime)
