@@ -3,12 +3,12 @@ package yarn
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -66,6 +66,13 @@ func (w *window) advance(listed []application) {
 
 // List asks for the applications that have the owner's tag.
 func (m *Manager) List(ctx context.Context) ([]managed.Unit, error) {
+	// A ResourceManager that is starting answers before it has recovered its applications.
+	var info struct{ ClusterInfo struct{ HAState string } }
+	if err := m.rest.call(ctx, http.MethodGet, "/ws/v1/cluster/info", nil, &info); err != nil {
+		return nil, err
+	} else if info.ClusterInfo.HAState == "INITIALIZING" {
+		return nil, errors.New("the ResourceManager is starting")
+	}
 	m.window.mu.Lock()
 	query := fmt.Sprintf("?applicationTags=%s&deSelects=resourceRequests&startedTimeBegin=%d", m.owner, m.window.from)
 	m.window.mu.Unlock()
@@ -115,33 +122,31 @@ func (a application) ending() managed.Ending {
 	imposed := func(reason task.Reason) managed.Ending {
 		return managed.Imposed(reason, "YARN says: "+managed.Clip(a.Diagnostics))
 	}
-	found := regexp.MustCompile(`exited with +exitCode: (-?\d+)`).FindStringSubmatch(a.Diagnostics)
+	// The tail of the task's own stderr comes last, and may say anything.
+	own, _, _ := strings.Cut(a.Diagnostics, "bytes of stderr")
+	says := func(pattern string) bool { return regexp.MustCompile("(?i)" + pattern).MatchString(own) }
+	// The negative codes are those of YARN's ContainerExitStatus. That of a script which outlived
+	// SIGTERM replaces them, so the words count too.
+	exited := func(codes string) bool { return says(`exited with +exitCode: (` + codes + `)\b`) }
 	switch {
-	case a.State == "KILLED" && strings.Contains(a.Diagnostics, withdrawal):
+	case a.State == "KILLED" && says(withdrawal):
 		return managed.Imposed(task.ReasonPreempted, "it was withdrawn just as YARN placed it, and may have started")
 	case a.State == "KILLED":
 		return imposed(task.ReasonTerminated)
-	case found == nil && strings.Contains(a.Diagnostics, "timed out"):
-		return managed.Imposed(task.ReasonTimeout, "YARN ends whatever runs for longer than "+expiryKey+"; raise it on the ResourceManager")
-	case found == nil:
-		return imposed(task.ReasonLost)
-	}
-	// The negative codes are those of YARN's ContainerExitStatus.
-	switch code, _ := strconv.Atoi(found[1]); code {
-	case 0:
+	case exited("0"):
 		return managed.Exited(0)
-	case -103, -104:
+	case exited("-103|-104"), says(`beyond (the )?'?(physical|virtual)'? memory limit`):
 		return imposed(task.ReasonOutOfMemory)
-	case -102, -108:
+	case exited("-102|-108"):
 		return imposed(task.ReasonPreempted)
-	case -101, -1000:
+	case exited("-101|-1000"):
 		return imposed(task.ReasonNodeFault)
-	case 1:
-		// The tail of the script's own errors comes before that of the task's.
-		own, _, _ := strings.Cut(a.Diagnostics, "bytes of stderr")
-		if end := script.Judge(own, managed.Ending{}); end.State != "" {
+	case exited("1"):
+		if end := script.Judge(own, managed.Ending{}); end.State != "" && (!end.Imposed || !says("container killed")) {
 			return end
 		}
+	case says(`ApplicationMaster for attempt \S+ timed out`):
+		return managed.Imposed(task.ReasonTimeout, "YARN ends whatever runs for longer than "+expiryKey+"; raise it on the ResourceManager")
 	}
 	return imposed(task.ReasonLost)
 }
