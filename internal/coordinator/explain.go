@@ -11,6 +11,7 @@ import (
 	"github.com/tasktier/tasktier/internal/summary"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
+	"github.com/tasktier/tasktier/tier/placement"
 )
 
 // explanation is why a class waits. It is worked out when someone asks, at most once a turn.
@@ -95,8 +96,11 @@ func (c *Core) explain(cl *class) *explanation {
 }
 
 func (c *Core) countAhead(cl *class) (ahead int) {
-	shares := func(name string) bool { return slices.Contains(cl.route.Tiers, name) }
 	for _, other := range c.classes {
+		shares := func(name string) bool {
+			child := c.child(name)
+			return child != nil && slices.Contains(cl.route.Tiers, name) && placement.Suits(&other.request, &child.View).OK()
+		}
 		if other != cl && len(other.line) > 0 && len(cl.line) > 0 && other.before(cl) && slices.ContainsFunc(other.route.Tiers, shares) {
 			ahead += other.count
 		}
@@ -147,7 +151,7 @@ func countLacking(cl *class, child *downlink.Child, lacks string) map[string]int
 func stateNote(child *downlink.Child) string {
 	switch p := child.View.Profile; {
 	case p.State != tier.Active:
-		return fmt.Sprintf("%s is %s: %s", child.Peer.Name, p.State, p.Message)
+		return child.Peer.Name + " takes no work: " + p.Message
 	case p.Nodes == 0:
 		return child.Peer.Name + " has no nodes"
 	case p.Active < p.Nodes:

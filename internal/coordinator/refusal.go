@@ -52,6 +52,7 @@ type contention struct {
 	// stalledAt the sum of its tiers' turnovers then.
 	stalled   time.Time
 	stalledAt uint64
+	passed    bool
 	// recalled is whether a reservation of its was given up for free room, and misled whether a
 	// refusal followed. Then it keeps its reservations, or it might never start.
 	recalled, misled bool

@@ -32,8 +32,8 @@ type route struct {
 
 func (r *route) admit(more int) error {
 	if r.pending+more > r.MaxPending {
-		return fmt.Errorf("%w: %d tasks wait on the route %s, and its max_pending is %d; try again when some have started",
-			task.ErrOverloaded, r.pending, r.Name, r.MaxPending)
+		return fmt.Errorf("%w: the route %s has %d waiting, and its max_pending is %d; try again when some have started",
+			task.ErrOverloaded, r.Name, r.pending, r.MaxPending)
 	}
 	return nil
 }

@@ -10,10 +10,11 @@ import (
 const (
 	// claimLife is how long room is kept for a coordinator that does not come for it.
 	claimLife = 500 * time.Millisecond
-	// A coordinator that starts to wait is at most newcomerLag starts behind the others, and
-	// any other at most maxLag: the past is made up for, but not for ever.
-	newcomerLag = 8
-	maxLag      = 4096
+	// A coordinator that has not waited for newcomerAfter is at most newcomerLag starts behind the
+	// others, and any other at most maxLag: the past is made up for, but not for ever.
+	newcomerLag   = 8
+	newcomerAfter = 5 * time.Second
+	maxLag        = 4096
 )
 
 // claim is a coordinator's standing in the contest for room. Left to race, the coordinator with the
@@ -26,6 +27,8 @@ type claim struct {
 	priority int
 	// since is when it could first have made an offer, and has not.
 	since time.Time
+	// waited is when it was last known to have demand.
+	waited time.Time
 }
 
 func (c *claim) offered() {
@@ -35,7 +38,9 @@ func (c *claim) offered() {
 
 func (l *Ledger[L]) noteDemand(u *uplink[L], demand []tier.Demand) {
 	lag := int64(maxLag)
-	if len(u.Standing.Demand) == 0 && len(demand) > 0 {
+	if len(u.Standing.Demand) > 0 {
+		u.waited = l.j.Now
+	} else if len(demand) > 0 && l.j.Now.Sub(u.waited) > newcomerAfter {
 		lag = newcomerLag
 	}
 	for _, other := range l.uplinks {
