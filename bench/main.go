@@ -1,0 +1,132 @@
+// Command bench owns the measurements of docs/performance.md. Each is taken beside what it is
+// compared with, in one run, and every task that it counts is checked to have succeeded.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/daemon"
+)
+
+const (
+	slots = 16
+	// rowLimit ends a row that hangs, even on a machine that is very busy.
+	rowLimit = 15 * time.Minute
+)
+
+// bench is one run.
+type bench struct {
+	bin, scripts string
+	peers        []string
+	rounds       int
+	// divisor shrinks every load.
+	divisor int
+	report
+	// floor is the rate of xargs, once a row has measured it.
+	floor float64
+}
+
+type row struct {
+	name    string
+	measure func(*bench, context.Context) error
+}
+
+var rows = []row{
+	{"rate", (*bench).rate}, {"latency", (*bench).latency}, {"busy", (*bench).busy}, {"preempt", (*bench).preempt},
+	{"memory", (*bench).memory}, {"control", (*bench).control}, {"fleet", (*bench).fleet}, {"queue", (*bench).queue},
+	{"scale", (*bench).scale}, {"record", (*bench).record}, {"soak", (*bench).soak},
+}
+
+func main() {
+	if len(os.Args) > 1 && os.Args[1] == forklessCommand {
+		os.Exit(daemon.Main(config.TierMaster, os.Args[2:], daemon.Options{NewRunner: newForkless}))
+	}
+	log.SetFlags(log.Ltime)
+	if err := run(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run() error {
+	var names []string
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	b := &bench{}
+	flag.StringVar(&b.bin, "bin", "bin", "the `directory` of the daemons")
+	flag.StringVar(&b.scripts, "scripts", "bench/peers", "the `directory` of the peers' scripts")
+	flag.IntVar(&b.rounds, "rounds", 3, "how many measurements each median is taken from")
+	flag.IntVar(&b.divisor, "shrink", 1, "divide every load by `N`")
+	quick := flag.Bool("quick", false, "only show that the benchmarks work: -rounds 1 -shrink 100")
+	rowList := flag.String("rows", strings.Join(names, ","), "the rows to measure")
+	peerList := flag.String("peers", strings.Join(peerNames, ","), "the peers to measure, which need root; may be empty")
+	plot := flag.String("plot", "", "write a plot of the rates to this SVG `file`")
+	flag.Parse()
+	if *quick {
+		b.rounds, b.divisor = 1, 100
+	}
+	if flag.NArg() > 0 || b.rounds < 1 || b.divisor < 1 {
+		return errors.New("-rounds and -shrink must be at least 1, and there are no arguments but flags; see -help")
+	}
+	chosen, rowErr := choose("-rows", *rowList, names)
+	peers, peerErr := choose("-peers", *peerList, peerNames)
+	bin, binErr := filepath.Abs(b.bin)
+	if err := errors.Join(rowErr, peerErr, binErr); err != nil {
+		return err
+	}
+	b.peers, b.bin = peers, bin
+
+	ctx, release := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer release()
+	err := b.measure(ctx, chosen)
+	if *plot != "" && err == nil {
+		err = writePlot(*plot, b.bars)
+	}
+	return err
+}
+
+func choose(flagName, list string, known []string) ([]string, error) {
+	chosen := strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
+	for _, name := range chosen {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("%s has no %q; choose from %s", flagName, name, strings.Join(known, ","))
+		}
+	}
+	return chosen, nil
+}
+
+// measure goes on after a row that fails, and prints what the others found.
+func (b *bench) measure(ctx context.Context, chosen []string) (failures error) {
+	began, load := time.Now(), loadAverage()
+	for _, r := range rows {
+		if !slices.Contains(chosen, r.name) || ctx.Err() != nil {
+			continue
+		}
+		log.Print(r.name)
+		limited, cancel := context.WithTimeout(ctx, rowLimit)
+		if err := r.measure(b, limited); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", r.name, err))
+		}
+		cancel()
+		debug.FreeOSMemory()
+	}
+	b.print(os.Stdout, b.divisor == 1 && b.rounds >= 3)
+	fmt.Printf("\n%s. Rounds: %d. Took %s, from a load average of %s.\n", machine(), b.rounds, time.Since(began).Round(time.Second), load)
+	return errors.Join(failures, ctx.Err())
+}
+
+// size returns a load as shrunk, but no less than least.
+func (b *bench) size(full, least int) int { return max(full/b.divisor, least) }
