@@ -35,7 +35,7 @@ type rowWalk struct {
 	visitEntry func(*entry) bool
 	// unborn is whether tasks that were never offered may be wanted. The rest says which of the
 	// fields that are dear to make are read.
-	unborn, ids, attemptIDs, messages bool
+	unborn, ids, attemptIDs, messages, specs bool
 
 	row    row.Task
 	passed int
@@ -45,6 +45,7 @@ type rowWalk struct {
 }
 
 func (w *rowWalk) from(from row.Cursor) row.Cursor {
+	w.specs = w.wants.Reads("cpu", "memory", "resources", "labels", "command")
 	for serial, item := range w.listing.From(from.Serial) {
 		first := 0
 		if serial == from.Serial {
@@ -106,14 +107,16 @@ func (s *stage) nextKept(after int) int {
 func (w *rowWalk) describe(e *entry) *row.Task {
 	r := &w.row
 	*r = row.Task{ID: e.id, Index: e.index, Owner: e.Owner, Route: e.Route, Priority: e.Priority, SubmittedAt: e.SubmittedAt}
-	r.Describe(e.Spec, e.Spec.Needs(), e.partition())
+	if w.specs {
+		r.Describe(e.Spec, e.Spec.Needs(), e.partition())
+	}
 	if e.stage != nil {
 		r.Job, r.Stage = e.stage.job.ID, e.stage.Spec.Name
 	}
 	if e.Instance != nil {
 		r.Service, r.Index = e.Instance.Service, e.Instance.Index
 	}
-	if e.progress != nil {
+	if w.specs && e.progress != nil {
 		r.Memory = max(r.Memory, e.Memory)
 	}
 	return r

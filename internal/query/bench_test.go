@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
 	_ "modernc.org/sqlite" // The same engine, for tables of its own.
 
 	"github.com/tasktier/tasktier/internal/coordinator"
@@ -80,6 +81,20 @@ func timed(f func()) float64 {
 	return float64(time.Since(began)) / float64(time.Millisecond)
 }
 
+// costs has milliseconds. The process's CPU time depends less than the clock's on what else runs.
+type costs struct{ wall, cpu []float64 }
+
+func (c *costs) measure(b *testing.B, f func()) {
+	used := func() float64 {
+		var now unix.Timespec
+		must(b, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now))
+		return float64(now.Nano()) / 1e6
+	}
+	before := used()
+	c.wall = append(c.wall, timed(f))
+	c.cpu = append(c.cpu, used()-before)
+}
+
 func quantile(samples []float64, q float64) float64 {
 	slices.Sort(samples)
 	return samples[int(q*float64(len(samples)-1))]
@@ -96,23 +111,24 @@ func BenchmarkGrouping(b *testing.B) {
 		{"label", "SELECT labels ->> 'team', count(*) FROM tasks GROUP BY 1", "SELECT max(labels ->> 'team') FROM tasks"},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			onPlain := func(query string) float64 {
-				return timed(func() {
-					_, err := db.Exec(query)
-					must(b, err)
-				})
+			onPlain := func(query string) {
+				_, err := db.Exec(query)
+				must(b, err)
 			}
-			var ours, grouping, scan []float64
+			var ours, grouping, scan costs
 			for b.Loop() {
-				ours = append(ours, timed(func() {
+				ours.measure(b, func() {
 					_, err := d.answer(b.Context(), p, c.grouping)
 					must(b, err)
-				}))
-				grouping, scan = append(grouping, onPlain(c.grouping)), append(scan, onPlain(c.scan))
+				})
+				grouping.measure(b, func() { onPlain(c.grouping) })
+				scan.measure(b, func() { onPlain(c.scan) })
 			}
-			b.ReportMetric(quantile(ours, 0.5), "ms")
-			b.ReportMetric(quantile(ours, 0.5)/quantile(grouping, 0.5), "x-plain-grouping")
-			b.ReportMetric(quantile(ours, 0.5)/quantile(scan, 0.5), "x-plain-scan")
+			b.ReportMetric(quantile(ours.cpu, 0.5), "cpu-ms")
+			b.ReportMetric(quantile(ours.cpu, 0.5)/quantile(grouping.cpu, 0.5), "cpu-x-grouping")
+			b.ReportMetric(quantile(ours.cpu, 0.5)/quantile(scan.cpu, 0.5), "cpu-x-scan")
+			b.ReportMetric(quantile(ours.wall, 0.5)/quantile(grouping.wall, 0.5), "wall-x-grouping")
+			b.ReportMetric(quantile(ours.wall, 0.5)/quantile(scan.wall, 0.5), "wall-x-scan")
 		})
 	}
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tasktier/tasktier/internal/query/engine"
 	"github.com/tasktier/tasktier/task"
@@ -74,6 +77,36 @@ func document[R, V any](name, empty string, get func(*R) V) column[R] {
 		}
 		return strings.TrimSuffix(out.String(), "\n")
 	}}
+}
+
+// labels is document for labels. Queries often group by them, so it does without reflection.
+func labels[R any](get func(*R) map[string]string) column[R] {
+	return column[R]{Column: engine.Column{Name: "labels"}, made: true, text: func(r *R) string {
+		all, names, out := get(r), make([]string, 0, 16), make([]byte, 0, 256)
+		for name := range all {
+			names = append(names, name)
+		}
+		slices.Sort(names)
+		out = append(out, '{')
+		for i, name := range names {
+			if i > 0 {
+				out = append(out, ',')
+			}
+			out = appendQuoted(append(appendQuoted(out, name), ':'), all[name])
+		}
+		return string(append(out, '}'))
+	}}
+}
+
+func appendQuoted(out []byte, text string) []byte {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			// Its one error is for invalid UTF-8, which it has replaced.
+			quoted, _ := jsontext.AppendQuote(nil, text)
+			return append(out, quoted...)
+		}
+	}
+	return append(append(append(out, '"'), text...), '"')
 }
 
 // matcher returns a test of the scan's conditions. It leaves those on JSON to the engine.

@@ -162,6 +162,27 @@ func TestRowsAndTalliesAgreeWithTheListing(t *testing.T) {
 	}
 }
 
+// The core leaves out what a query does not read, which must not change what it does read.
+func TestAColumnReadAloneIsAsInTheWholeRow(t *testing.T) {
+	p, random := newPair(t, 2, 100), rand.New(rand.NewPCG(3, 3))
+	spec := task.Spec{Command: sleep.Command, Retries: 1, Labels: map[string]string{"a": "b"}}
+	p.submitJob("j", task.Stage{Name: "s", Task: spec, Partitions: slices.Repeat([]task.Partition{{Args: []string{"x"}}}, 30)})
+	p.submit(new(spec), new(sleep))
+	for range 20 {
+		p.end(1, random)
+		p.step()
+	}
+	for table, columns := range map[string][]column[measured]{"tasks": taskColumns, "attempts": attemptColumns} {
+		whole := p.query("SELECT * FROM " + table)
+		for i, c := range columns {
+			alone := p.query("SELECT " + c.Name + " FROM " + table)
+			if len(whole) == 0 || !slices.EqualFunc(alone, whole, func(a, w []any) bool { return a[0] == w[i] }) {
+				t.Errorf("%s.%s alone is %v", table, c.Name, alone)
+			}
+		}
+	}
+}
+
 func TestTheCoreRunsBetweenSlicesAndEachTaskIsSeenOnce(t *testing.T) {
 	p, random := newPair(t, 8, 100_000), rand.New(rand.NewPCG(2, 2))
 	p.submitJob("big", task.Stage{Name: "s", Task: sleep, Count: new(70_000)})

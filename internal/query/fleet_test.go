@@ -163,6 +163,15 @@ func TestATaskThatMovedBetweenTiersIsOneRow(t *testing.T) {
 	}
 }
 
+func TestLabelsComeBackAsTheyWere(t *testing.T) {
+	prod, a, _ := smallTree()
+	const odd = "a\"b\\c\n<é>'"
+	a.children[0].rows[0].Labels = map[string]string{"z": "plain", odd: odd}
+	if rows, _, _ := prod.query(t, "SELECT key, value FROM tasks, json_each(labels)"); rows != fmt.Sprint([][]string{{odd, odd}, {"z", "plain"}}) {
+		t.Fatal(rows)
+	}
+}
+
 func TestACycleEnds(t *testing.T) {
 	prod, a, _ := smallTree()
 	a.children = append(a.children, a)

@@ -66,7 +66,7 @@ var runColumns = []column[measured]{
 	optional("rss_bytes", func(t *measured) (int64, bool) { return t.rssBytes, t.live }),
 	optional("peak_rss_bytes", func(t *measured) (int64, bool) { return t.PeakRSSBytes, t.PeakRSSBytes != 0 }),
 	document("command", "[]", func(t *measured) []string { return t.Command }),
-	document("labels", "{}", func(t *measured) map[string]string { return t.Labels }),
+	labels(func(t *measured) map[string]string { return t.Labels }),
 	instant("submitted_at", func(t *measured) time.Time { return t.SubmittedAt }),
 	instant("started_at", func(t *measured) time.Time { return t.StartedAt }),
 	instant("finished_at", func(t *measured) time.Time { return t.FinishedAt }),
@@ -103,7 +103,7 @@ var masterColumns = []column[master]{
 		return int64(math.Round(m.Load * 1000))
 	}),
 	integer("running", func(m *master) int { return m.Running }),
-	document("labels", "{}", func(m *master) map[string]string { return m.Labels }),
+	labels(func(m *master) map[string]string { return m.Labels }),
 }
 
 var jobColumns = []column[task.JobStatus]{
