@@ -68,6 +68,7 @@ type pool struct {
 	passing bool
 	waiting int
 	growth  tier.Growth
+	filling fillOrder
 }
 
 func (c *Core) hasPool() bool { return c.settings.Pool.Provider != "" }
@@ -102,7 +103,10 @@ func (c *Core) openPool(boot tier.Boot) error {
 		c.savePool()
 	}
 	p.retryAt = c.j.Now.Add(backoff(p.Failures))
+	p.filling = fillOrder{}
+	c.settings.Rules = append(slices.Clip(c.settings.Rules), p.filling)
 	c.findChildren()
+	c.orderFilling()
 	c.showGrowth()
 	return nil
 }
@@ -142,6 +146,7 @@ func (c *Core) tendPool() {
 	if c.hasPool() {
 		c.callProvider()
 		c.buryStopped()
+		c.orderFilling()
 		c.showGrowth()
 	}
 }
@@ -177,7 +182,7 @@ func (c *Core) admitMachine(peer tier.Peer) error {
 // findChildren pairs machines with their nodes. A node may join before the provider has said what
 // its machine's ID is, and a machine that lost its disk comes back as another child.
 func (c *Core) findChildren() {
-	byMachine := map[string]*downlink.Child{}
+	byMachine := make(map[string]*downlink.Child, len(c.pool.machines))
 	for _, child := range c.children.All() {
 		if name := c.pool.machineOf(&child.Peer); name != "" && (byMachine[name] == nil || child.Reachable()) {
 			byMachine[name] = child

@@ -100,13 +100,19 @@ func (c *Core) describePool(demand []tier.Demand) autoscale.Pool {
 			Min: s.Min, Max: s.Max, IdleAfter: s.IdleAfter, Node: orPlenty(next.Node), Labels: summary.Inherit(c.settings.Labels, next.Labels),
 		}
 	}
-	owned := map[*downlink.Child]bool{}
+	pool.Nodes = make([]autoscale.Node, len(c.pool.machines))
+	for i, m := range c.pool.machines {
+		pool.Nodes[i] = c.describeMachine(m, demand)
+	}
+	if len(demand) == 0 {
+		return pool
+	}
+	owned := make(map[*downlink.Child]bool, len(c.pool.machines))
 	for _, m := range c.pool.machines {
 		owned[m.child] = true
-		pool.Nodes = append(pool.Nodes, c.describeMachine(m, demand))
 	}
 	for _, child := range c.children.All() {
-		if len(demand) == 0 || owned[child] {
+		if owned[child] {
 			continue
 		}
 		room := &child.View.Room
