@@ -9,7 +9,6 @@ import (
 	"github.com/tasktier/tasktier/internal/sim"
 	"github.com/tasktier/tasktier/provider"
 	"github.com/tasktier/tasktier/routes"
-	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/branch"
 )
@@ -24,15 +23,16 @@ const (
 type cloud struct {
 	w        *sim.World
 	zone     *sim.Daemon
-	settings branch.PoolSettings
+	settings *branch.PoolSettings
 	// failure is the chance that a call fails, and half of those that do take effect all the same.
 	// dud is the chance that a machine never boots.
 	failure, dud float64
 	// slowest is how long a call may take.
-	slowest time.Duration
+	slowest, boot time.Duration
+	// starts counts the calls to start.
+	starts int
 	// byID makes nodes join under their machine's ID, as on AWS.
-	byID     bool
-	capacity task.Resources
+	byID bool
 	// instances has every machine that was ever started.
 	instances []*instance
 }
@@ -45,13 +45,13 @@ type instance struct {
 }
 
 func newCloud(w *sim.World, name string, parent *sim.Daemon, tune func(*branch.PoolSettings)) *cloud {
-	c := &cloud{w: w, slowest: 200 * time.Millisecond, capacity: sim.Cores(nodeCores), settings: branch.PoolSettings{
-		Provider: "sim", Max: 200, IdleAfter: idleTime, BootTimeout: 5 * time.Minute, Node: sim.Cores(nodeCores),
-	}}
-	if tune != nil {
-		tune(&c.settings)
-	}
-	c.zone = w.Branch(sim.Master{Name: name, Parent: parent, Tune: func(s *branch.Settings) { s.Pool = c.settings }})
+	c := &cloud{w: w, slowest: 200 * time.Millisecond, boot: bootTime}
+	c.zone = w.Branch(sim.Master{Name: name, Parent: parent, Tune: func(s *branch.Settings) {
+		s.Pool = branch.PoolSettings{Provider: "sim", Max: 200, IdleAfter: idleTime, BootTimeout: 5 * time.Minute, Node: sim.Cores(nodeCores)}
+		if c.settings = &s.Pool; tune != nil {
+			tune(c.settings)
+		}
+	}})
 	c.zone.Carry = func(effect tier.Effect) {
 		if call, is := effect.(branch.ProviderCall); is {
 			w.After(w.Between(0, c.slowest), func() { c.answer(call) })
@@ -70,6 +70,9 @@ func grower(w *sim.World, name string, at *sim.Daemon, then routes.Step) *sim.Da
 func (c *cloud) answer(call branch.ProviderCall) {
 	var machines []provider.Machine
 	var err error
+	if call.Method == branch.StartMachine {
+		c.starts++
+	}
 	if c.w.Chance(c.failure) {
 		err = errors.New("the cloud is down")
 	}
@@ -113,11 +116,11 @@ func (c *cloud) start(name string) provider.Machine {
 	if c.w.Chance(c.dud) {
 		return i.Machine
 	}
-	c.w.After(bootTime, func() {
+	c.w.After(c.boot, func() {
 		if i.gone {
 			return
 		}
-		i.node = c.w.Node(sim.Master{Name: "host-" + name, Parent: c.zone, Capacity: c.capacity})
+		i.node = c.w.Node(sim.Master{Name: "host-" + name, Parent: c.zone, Capacity: sim.Cores(nodeCores)})
 		if i.node.Peer.Machine = name; c.byID {
 			i.node.Peer.Machine = i.ID
 		}
