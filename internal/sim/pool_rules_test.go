@@ -99,12 +99,12 @@ func TestASteadyLoadNeverFlaps(t *testing.T) {
 func TestATaskAtTheIdleDeadlineRuns(t *testing.T) {
 	const idle = 5 * time.Second
 	outcomes := map[int]bool{}
-	for late := -20 * time.Millisecond; late < 500*time.Millisecond; late += 7 * time.Millisecond {
+	for late := -200 * time.Millisecond; late < 500*time.Millisecond; late += 5 * time.Millisecond {
 		p := newPoolTrial(t, routes.Fail, func(s *branch.PoolSettings) { s.Max, s.IdleAfter = 1, idle })
 		p.boot, p.Weather.Latency = time.Second, 30*time.Millisecond
 		sim.Do(p.zone, func(c *branch.Core) { c.Grow(tier.Resize{Nodes: 1}) }, nil)
 		p.RunUntil(time.Millisecond, time.Minute, func() bool { return p.zone.Tasks().Tree().Nodes == 1 })
-		p.Run(idle - 100*time.Millisecond + late)
+		p.Run(idle + late)
 		spec := sized("t", 1, time.Second)
 		spec.Rerun = new(false)
 		p.coordinator.Submit(spec)

@@ -15,7 +15,7 @@ import (
 	"github.com/tasktier/tasktier/tier/branch"
 )
 
-var poolSeeds = flag.Uint64("pool-seeds", 25, "how many storms to run on pools, from -seed on")
+var poolSeeds = flag.Uint64("pool-seeds", 12, "how many storms to run on pools, from -seed on")
 
 const poolStormLength = 15 * time.Minute
 

@@ -16,6 +16,9 @@ const (
 	machineGone  tier.MachineState = "gone"
 	rememberGone                   = 15 * time.Minute
 
+	// reopenTime covers the reports that a node sent before it heard that it is kept.
+	reopenTime = 2 * time.Second
+
 	firstBackoff, lastBackoff = time.Second, 2 * time.Minute
 	// After brokenAfter failed rounds, machines are tried one at a time, and the pool stops promising
 	// growth between tries. After giveUpAfter, what Grow granted is no longer tried for.
@@ -46,6 +49,7 @@ type machine struct {
 	// idleSince is zero while it is busy. Turnover shows the tasks that came and went unseen.
 	idleSince time.Time
 	turnover  uint64
+	keptAt    time.Time
 	callState
 }
 
@@ -211,8 +215,13 @@ func (c *Core) retire(m *machine, forGood bool) {
 
 // keep takes back a machine that was retired for being idle.
 func (c *Core) keep(m *machine) {
-	m.Retire, m.idleSince = 0, time.Time{}
+	m.Retire, m.idleSince, m.keptAt = 0, time.Time{}, c.j.Now
 	c.enter(m, tier.MachineActive)
+}
+
+// reopening reports whether a machine was kept, and its node may not show its room yet.
+func (c *Core) reopening(m *machine) bool {
+	return m.State == tier.MachineActive && m.serves() && (m.child.View.Profile.Retired != 0 || !c.j.Due(m.keptAt.Add(reopenTime)))
 }
 
 // finishDrains stops the machines whose nodes have committed that they are empty for good.

@@ -142,7 +142,7 @@ func (c *Core) describeMachine(m *machine, demand []tier.Demand) autoscale.Node 
 	view := &m.child.View
 	node.Free, node.Labels, node.Busy = view.Room.Free, c.labelsOf(m.child, demand), m.idleSince.IsZero()
 	// A node that is out of reach for a moment, or has yet to hear that it is kept, shows no room.
-	if node.State == autoscale.Retiring || !m.reachable() || view.Profile.Retired != 0 {
+	if node.State == autoscale.Retiring || !m.reachable() || c.reopening(m) {
 		node.Free = view.Profile.Total.Minus(view.Room.Used)
 	}
 	if !node.Busy {
@@ -203,9 +203,7 @@ func (c *Core) showGrowth() {
 	p, next := &c.pool, c.newNode()
 	booting, more := c.count(tier.MachineBooting), c.settings.Pool.Max
 	for _, m := range p.machines {
-		// One that is going of its own accord will be kept, or its place filled, in a moment.
-		going := (m.State == tier.MachineDraining && m.attempts() == 0 && m.reachable()) || (m.State == tier.MachineStopping && m.failures < brokenAfter)
-		if !going {
+		if !c.soonRoom(m) {
 			more--
 		}
 	}
@@ -218,6 +216,18 @@ func (c *Core) showGrowth() {
 	if was := p.growth; was.Nodes != growth.Nodes || was.Booting != booting || !was.Node.Equal(growth.Node) || !maps.Equal(was.Labels, growth.Labels) {
 		p.growth, c.profile = growth, nil
 	}
+}
+
+// soonRoom reports whether a machine that shows no room will in a moment, or will free its place in
+// the pool for one that does.
+func (c *Core) soonRoom(m *machine) bool {
+	switch m.State {
+	case tier.MachineDraining:
+		return m.child != nil && !m.child.Silent && (!m.ForGood || m.attempts() == 0)
+	case tier.MachineStopping:
+		return m.failures < brokenAfter
+	}
+	return c.reopening(m)
 }
 
 // addGrowth counts into the branch's profile its own pool, and those of children that are out of
