@@ -37,6 +37,8 @@ type parts[C core] struct {
 	// only this kind has. Both run on the loop's goroutine.
 	led   func(C)
 	carry func(tier.Effect)
+	// deposed, if set, is told when that core is thrown away.
+	deposed func()
 }
 
 // newEngine joins a loop, links and notices. The daemon's store must be open. Nothing runs until
@@ -54,7 +56,12 @@ func newEngine[C core](d *Daemon, p parts[C]) *engine[C] {
 		e.loop.Post(func(c C) { c.Notified(key, delivered) })
 	})
 	e.loop = loop.New(loop.Config[C]{
-		Store: d.store, Build: p.build, Deposed: e.hub.Deposed, Timed: d.metrics.Timed, Log: d.log,
+		Store: d.store, Build: p.build, Timed: d.metrics.Timed, Log: d.log,
+		Deposed: func() {
+			if e.hub.Deposed(); p.deposed != nil {
+				p.deposed()
+			}
+		},
 		Led: func(c C) {
 			var children []tier.Peer
 			if d.settings.Tier.Kind == tier.Branch {

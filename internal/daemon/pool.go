@@ -35,11 +35,7 @@ func (d *Daemon) wirePool(p *parts[*branch.Core], post func(func(*branch.Core)))
 		caller.Close()
 		return nil
 	})
-	led := p.led
-	p.led = func(c *branch.Core) {
-		caller.Abandon()
-		led(c)
-	}
+	p.deposed = caller.Abandon
 	p.carry = func(effect tier.Effect) {
 		if call, is := effect.(branch.ProviderCall); is {
 			caller.Carry(call)
