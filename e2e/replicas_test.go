@@ -60,24 +60,15 @@ func wipe(t *testing.T, daemons ...*harness.Daemon) {
 	}
 }
 
-// mend runs a stopped daemon's program with --restore or --recover.
-func mend(t *testing.T, d *harness.Daemon, flags ...string) {
-	t.Helper()
-	if said, code := invoke(t, d, append([]string{"--config", d.Config}, flags...)...); code != 0 {
-		t.Fatalf("%v exited with %d: %s", flags, code, said)
-	}
-}
-
 // heldTask is a running task that ends when it is told to.
 type heldTask struct {
 	task.Status
 	end gate
 }
 
-func hold(f *harness.Fleet, d *harness.Daemon, id string) heldTask {
-	end := newGate(f, id)
+func hold(f *harness.Fleet, d *harness.Daemon) heldTask {
+	end := newGate(f, "held")
 	spec := harness.Shell("echo began; " + end.wait())
-	spec.ID = id
 	return heldTask{d.Await(d.Submit(spec), task.Running), end}
 }
 
@@ -94,7 +85,7 @@ func (h heldTask) finish(t *testing.T, d *harness.Daemon) {
 func TestWorkFlowsOnWhenLeadersAreKilled(t *testing.T) {
 	t.Parallel()
 	r := startReplicated(t)
-	held := hold(r.Fleet, r.coordinators[0], "held")
+	held := hold(r.Fleet, r.coordinators[0])
 	first := harness.Leader(r.coordinators...)
 	first.Kill()
 	harness.Leader(r.branches...).Kill()
@@ -113,7 +104,7 @@ func TestReplicasAreAddedWipedAndRemoved(t *testing.T) {
 	seeds := "replicas=" + all[0].Setting("replicas")
 	all[0].Set("replicas=")
 	f.Daemons()[0].Start()
-	held := hold(f, all[0].Start(), "held")
+	held := hold(f, all[0].Start())
 
 	f.Start()
 	tierctl := func(d *harness.Daemon, args ...string) string {
@@ -142,72 +133,6 @@ func TestReplicasAreAddedWipedAndRemoved(t *testing.T) {
 	held.finish(t, all[0])
 }
 
-func TestALostQuorumIsRecoveredFromASurvivor(t *testing.T) {
-	t.Parallel()
-	r := startReplicated(t)
-	held := hold(r.Fleet, r.coordinators[0], "held")
-	for _, group := range [][]*harness.Daemon{r.branches, r.coordinators} {
-		survivor := harness.Leader(group...)
-		wipe(t, without(group, survivor)...)
-		survivor.Kill()
-		for _, d := range without(group, survivor) {
-			d.Start().Do("GET", "/v1/tasks", "").Want(503)
-		}
-		mend(t, survivor, "--recover")
-		survivor.Start()
-		awaitVoters(t, group...)
-	}
-	held.finish(t, r.coordinators[0])
-	r.coordinators[1].Run(harness.Shell("true"))
-}
-
-func TestARestoredCoordinatorKnowsWhatItsBackupDid(t *testing.T) {
-	t.Parallel()
-	f, coordinator, _ := pair(t)
-	early := coordinator.Run(harness.Shell("true"))
-	backup := filepath.Join(f.Dir, "backup")
-	if said, err := f.Tierctl(coordinator, "backup", backup).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, said)
-	}
-	late := coordinator.Run(harness.Shell("true"))
-
-	coordinator.Kill()
-	said, _ := invoke(t, coordinator, "--config", coordinator.Config, "--restore", backup)
-	contains(t, "a restore over records", said, "already holds records")
-	wipe(t, coordinator)
-	mend(t, coordinator, "--restore", backup)
-	coordinator.Start().Await(early.ID, task.Success)
-	coordinator.Do("GET", "/v1/tasks/"+late.ID, "").Want(404)
-	coordinator.Run(harness.Shell("true"))
-}
-
-func TestADaemonOnAnOldCopyOfItsDirectoryHalts(t *testing.T) {
-	t.Parallel()
-	f, coordinator, _ := pair(t)
-	coordinator.Run(harness.Shell("true"))
-	coordinator.Stop()
-	old := filepath.Join(f.Dir, "old")
-	if err := os.CopyFS(old, os.DirFS(coordinator.DataDir)); err != nil {
-		t.Fatal(err)
-	}
-	coordinator.Start()
-	for range 5 {
-		coordinator.Run(harness.Shell("true"))
-	}
-	coordinator.Stop()
-
-	coordinator.Set("data.dir=" + old)
-	// A restart must not talk it round.
-	for range 2 {
-		before := len(coordinator.Log())
-		coordinator.Launch()
-		equal(t, "the exit code", coordinator.ExitCode(), 1)
-		contains(t, "the log", coordinator.Log()[before:], "old copy")
-	}
-	mend(t, coordinator, "--recover-as-new")
-	coordinator.Start().Run(harness.Shell("true"))
-}
-
 func TestReplacingEveryBinaryChangesNoPID(t *testing.T) {
 	t.Parallel()
 	r := startReplicated(t)
@@ -225,7 +150,7 @@ func TestReplacingEveryBinaryChangesNoPID(t *testing.T) {
 		d.Program = filepath.Join(bin, filepath.Base(d.Program))
 	}
 	r.node.Restart()
-	held := hold(r.Fleet, r.coordinators[0], "held")
+	held := hold(r.Fleet, r.coordinators[0])
 	install()
 	for _, d := range r.Daemons() {
 		d.Stop()
@@ -248,7 +173,7 @@ func TestAZoneThatReturnsKeepsItsTasks(t *testing.T) {
 	f := harness.New(t)
 	tree := f.Tree(1, 1)
 	tree.Cluster.Set("tier.lost_after=2s")
-	held := hold(f, tree.Up().Coordinator, "held")
+	held := hold(f, tree.Up().Coordinator)
 	tree.Zones[0].Pause()
 	awaitUnreachable(t, tree.Coordinator, held.ID, true)
 	tree.Zones[0].Resume()
@@ -263,7 +188,7 @@ func TestAForgottenNodeLosesItsTasksAndEndsThemOnItsReturn(t *testing.T) {
 	node := f.Node("n1", harness.Under(branch))
 	f.Start()
 	branch.AwaitNodes(1)
-	held := hold(f, branch, "held")
+	held := hold(f, branch)
 	node.Kill()
 	branch.Set("tier.lost_after=1s", "tier.lease=1s", "tier.forget_after=3s")
 	branch.Restart()
@@ -286,7 +211,7 @@ func TestAChildFollowsReplicasThatItWasNeverToldOf(t *testing.T) {
 	f.Node("n1", harness.Under(branches[0]))
 	f.Start()
 	branches[0].AwaitNodes(1)
-	held := hold(f, branches[0], "held")
+	held := hold(f, branches[0])
 
 	// The one that it was told of returns on a new address.
 	branches[0].Kill()

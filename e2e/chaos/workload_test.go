@@ -31,18 +31,18 @@ func workload(dir string, count int) []task.Spec {
 	specs := make([]task.Spec, count)
 	for i := range specs {
 		id := fmt.Sprint("t", i)
-		switch spec := &specs[i]; {
-		case i%50 == 0:
+		switch spec := &specs[i]; i % 50 {
+		case 0:
 			// It outlasts a lease, so a copy that ignored its lease would meet its successor.
 			*spec = harness.Shell(script, dir, "15", id)
 			spec.Fenced = true
-		case i%50 == 1:
+		case 1:
 			lock := fmt.Sprint("lock", i/50%8)
 			*spec = harness.Shell(script, dir, "1", lock)
 			spec.Locks = []task.Lock{{Name: lock}}
-		case i%50 == 2:
+		case 2:
 			*spec = harness.Shell(script, dir, "8", "")
-		case i%50 == 3:
+		case 3:
 			*spec = harness.Shell(script, dir, "8", "")
 			spec.Rerun = new(false)
 		default:
