@@ -120,7 +120,7 @@ func (c *Core) examine(cl *class, name string) finding {
 	switch {
 	case len(cl.line) > 0 && c.crowded(cl.line[0].template(), "", name):
 		return finding{reason: full, note: "the tier has its fill of group " + r.Group}
-	case !v.OK():
+	case !v.OK() && (b == nil || b.reason != task.ReasonUnsatisfiable || b.seen.profile != child.View.Profile):
 		return finding{reason: v.Reason, lacking: countLacking(cl, child, v.Lacks), note: stateNote(child)}
 	case b != nil:
 		return finding{reason: b.reason, note: strings.TrimPrefix(b.message, "needs "+r.Needs.String()+"; ")}

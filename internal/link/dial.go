@@ -27,6 +27,8 @@ const (
 	// headStart is how long one replica has to answer before the next is tried beside it.
 	headStart   = 150 * time.Millisecond
 	dialTimeout = 10 * time.Second
+	// searchFor is how long a stalled link looks for another leader, which may be yet to win.
+	searchFor = 2 * time.Second
 	// complainAfter keeps starts in any order, and changes of leader, out of the log.
 	complainAfter = 5 * time.Second
 )
@@ -103,6 +105,7 @@ func distinct(lists ...[]string) (urls []string) {
 
 func (d *dialer) run(ctx context.Context) {
 	var current *opened
+	var searchUntil time.Time
 	failingSince, complained := time.Now(), false
 	for ctx.Err() == nil {
 		next, err := d.round(ctx, current)
@@ -120,6 +123,9 @@ func (d *dialer) run(ctx context.Context) {
 		switch failing := time.Since(failingSince); {
 		case current != nil:
 			ended = current.ctx.Done()
+			if err != nil && time.Now().Before(searchUntil) {
+				again = time.After(2 * quickRedial)
+			}
 		case errors.Is(err, errNotLeading):
 			failingSince = time.Time{}
 		default:
@@ -140,6 +146,7 @@ func (d *dialer) run(ctx context.Context) {
 			current, failingSince = nil, time.Now()
 		case <-again:
 		case <-d.poked:
+			searchUntil = time.Now().Add(searchFor)
 		case <-ctx.Done():
 		}
 	}

@@ -3,8 +3,11 @@ package sim_test
 import (
 	"flag"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,17 +21,24 @@ var (
 )
 
 func TestStorms(t *testing.T) {
-	failed := 0
-	for seed := *firstSeed; seed < *firstSeed+*seeds && failed < 10; seed++ {
-		storm := sim.NewStorm(seed)
-		if *seeds == 1 {
-			storm.Transcript = stamped{storm.World}
-		}
-		if broken := storm.Blow(); len(broken) > 0 {
-			failed++
-			t.Errorf("seed %d: %s", seed, broken[0])
-		}
+	var next, failed atomic.Uint64
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for n := next.Add(1); n <= *seeds && failed.Load() < 10; n = next.Add(1) {
+				seed := *firstSeed + n - 1
+				storm := sim.NewStorm(seed)
+				if *seeds == 1 {
+					storm.Transcript = stamped{storm.World}
+				}
+				if broken := storm.Blow(); len(broken) > 0 {
+					failed.Add(1)
+					t.Errorf("seed %d: %s", seed, broken[0])
+				}
+			}
+		})
 	}
+	workers.Wait()
 }
 
 type stamped struct{ w *sim.World }

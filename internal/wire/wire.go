@@ -97,7 +97,7 @@ func (e *End) Take(peer string, trusted bool, m *tier.Message) Arrival {
 		e.j.Confirm()
 		e.j.Emit(tier.Halt{Reason: fmt.Sprintf("%s has had messages from a later state of this daemon than its data directory holds, "+
 			"so the directory was put back from an old copy; going on could run tasks twice. "+
-			"Put the current directory back, or empty it to join as a new member", peer)})
+			"Put the current directory back; or empty it, to join as a new member; or keep its tasks with --recover-as-new, on a coordinator or branch", peer)})
 		return Arrival{}
 	}
 	content := m.Orders != nil || m.Reports != nil
