@@ -18,12 +18,12 @@ import (
 	"net/http"
 	"strings"
 
-	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/runner/kubernetes/core"
 	"github.com/tasktier/tasktier/internal/runner/managed"
 )
 
@@ -31,7 +31,7 @@ import (
 type Manager struct {
 	config   config.Kubernetes
 	owner    string
-	template core.PodTemplateSpec
+	template template
 	client   *http.Client
 	// api is the URL of the core group, and pods and secrets are paths below it.
 	api, pods, secrets string
@@ -139,13 +139,17 @@ func (m *Manager) Create(ctx context.Context, w managed.Work) error {
 	if err != nil {
 		return err
 	}
+	whole, err := m.template.with(pod)
+	if err != nil {
+		return managed.Never("kubernetes.pod_template: %v", err)
+	}
 	if secret != nil {
 		if err := unless(http.StatusConflict, m.call(ctx, http.MethodPost, m.secrets, secret, nil)); err != nil {
 			return cmp.Or(refusal(err), managed.NoRoom("%v", err))
 		}
 	}
 	// The server gives up well within kubernetes.lost_after's default, so no pod appears later than that.
-	err = unless(http.StatusConflict, m.call(ctx, http.MethodPost, m.pods+"?timeout=20s", pod, nil))
+	err = unless(http.StatusConflict, m.call(ctx, http.MethodPost, m.pods+"?timeout=20s&fieldValidation=Strict", whole, nil))
 	refused := refusal(err)
 	if refused != nil && secret != nil {
 		_ = m.call(ctx, http.MethodDelete, m.secrets+"/"+secret.Name, nil, nil)

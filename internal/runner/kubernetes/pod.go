@@ -5,16 +5,14 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
-	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
+	"github.com/tasktier/tasktier/internal/runner/kubernetes/core"
 	"github.com/tasktier/tasktier/internal/runner/managed"
 	"github.com/tasktier/tasktier/task"
 )
@@ -24,6 +22,7 @@ const (
 	nameAnnotation = "tasktier/attempt"
 	finalizer      = "tasktier/result"
 	containerName  = "task"
+	workVolume     = "tasktier-work"
 	filesVolume    = "tasktier-files"
 	workDir        = "/tasktier/work"
 	filesDir       = "/tasktier/files"
@@ -32,19 +31,6 @@ const (
 	// stopDeadline is the deadline, in seconds, of a pod that Signal has stopped.
 	stopDeadline = 1
 )
-
-func readTemplate(file string) (template core.PodTemplateSpec, err error) {
-	if file == "" {
-		return template, nil
-	}
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return template, err
-	}
-	var pod core.Pod
-	err = yaml.UnmarshalStrict(text, &pod)
-	return core.PodTemplateSpec{ObjectMeta: meta.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec}, err
-}
 
 // podName is the same for every try, so the server refuses a second pod for one attempt.
 func (m *Manager) podName(name string) string {
@@ -58,52 +44,52 @@ func (m *Manager) podName(name string) string {
 	return fmt.Sprintf("%s-%s-%x", m.owner, readable, sum[:8])
 }
 
-// describe returns w's pod, and its secret if it needs one.
+// describe returns what w adds to the template, and its secret if it needs one.
 func (m *Manager) describe(w managed.Work) (*core.Pod, *core.Secret, error) {
-	template := m.template.DeepCopy()
-	pod := &core.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Name = m.podName(w.Attempt)
-	meta.SetMetaDataLabel(&pod.ObjectMeta, ownerLabel, m.owner)
-	meta.SetMetaDataAnnotation(&pod.ObjectMeta, nameAnnotation, w.Attempt)
+	given := m.template.Spec
+	pod := &core.Pod{
+		ObjectMeta: meta.ObjectMeta{
+			Name: m.podName(w.Attempt), Labels: map[string]string{ownerLabel: m.owner}, Annotations: map[string]string{nameAnnotation: w.Attempt},
+		},
+		Spec: core.PodSpec{
+			Containers:                    []core.Container{m.container(w)},
+			Volumes:                       []core.Volume{{Name: workVolume, EmptyDir: &struct{}{}}},
+			RestartPolicy:                 "Never",
+			TerminationGracePeriodSeconds: new(int64((w.KillGrace + time.Second - 1) / time.Second)),
+			AutomountServiceAccountToken:  cmp.Or(given.AutomountServiceAccountToken, new(given.ServiceAccountName != "")),
+			EnableServiceLinks:            cmp.Or(given.EnableServiceLinks, new(false)),
+			// Otherwise the command is process 1, which SIGTERM does not end.
+			ShareProcessNamespace: cmp.Or(given.ShareProcessNamespace, new(!given.HostPID)),
+		},
+	}
+	if pod.Spec.Containers[0].Image == "" {
+		return nil, nil, managed.Never("image: the task names none, and this tier has no kubernetes.image")
+	}
 	if w.Properties == "" {
 		pod.Finalizers = []string{finalizer}
 	}
-	spec := &pod.Spec
-	spec.RestartPolicy = core.RestartPolicyNever
-	spec.TerminationGracePeriodSeconds = new(int64((w.KillGrace + time.Second - 1) / time.Second))
 	if w.Timeout > 0 {
-		spec.ActiveDeadlineSeconds = new(min(int64((w.Timeout+pullAllowance)/time.Second), 1<<31-1))
+		pod.Spec.ActiveDeadlineSeconds = new(min(int64((w.Timeout+pullAllowance)/time.Second), 1<<31-1))
 	}
-	spec.AutomountServiceAccountToken = cmp.Or(spec.AutomountServiceAccountToken, new(spec.ServiceAccountName != ""))
-	spec.EnableServiceLinks = cmp.Or(spec.EnableServiceLinks, new(false))
-	// Otherwise the command is process 1, which SIGTERM does not end.
-	spec.ShareProcessNamespace = cmp.Or(spec.ShareProcessNamespace, new(!spec.HostPID))
-	spec.Volumes = append(spec.Volumes, core.Volume{Name: "tasktier-work", VolumeSource: core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{}}})
-
-	i := slices.IndexFunc(spec.Containers, func(c core.Container) bool { return c.Name == containerName })
-	if i < 0 {
-		i, spec.Containers = 0, slices.Insert(spec.Containers, 0, core.Container{Name: containerName})
-	}
-	c := &spec.Containers[i]
-	if c.Image = cmp.Or(w.Image, m.config.Image, c.Image); c.Image == "" {
-		return nil, nil, managed.Never("image: the task names none, and this tier has no kubernetes.image")
-	}
-	m.fill(c, w)
-	return pod, attachSecret(pod, c, w), nil
+	return pod, attachSecret(pod, w), nil
 }
 
 // literal keeps the kubelet from expanding $(NAME) and $$.
 func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 
-func (m *Manager) fill(c *core.Container, w managed.Work) {
-	c.Command, c.Args = nil, nil
+func (m *Manager) container(w managed.Work) core.Container {
+	c := core.Container{
+		Name: containerName, Image: cmp.Or(w.Image, m.config.Image), WorkingDir: cmp.Or(w.Dir, workDir),
+		VolumeMounts: []core.VolumeMount{{Name: workVolume, MountPath: workDir}}, Resources: m.request(w.Resources),
+		// The kubelet copies up to 4 KiB of this file into the pod's status.
+		TerminationMessagePath: "/dev/termination-log", TerminationMessagePolicy: "File",
+	}
+	if i := m.template.task(); i >= 0 {
+		c.Image = cmp.Or(c.Image, m.template.Spec.Containers[i].Image)
+	}
 	for _, word := range w.Command {
 		c.Command = append(c.Command, literal(word))
 	}
-	c.WorkingDir = cmp.Or(w.Dir, workDir)
-	c.VolumeMounts = append(c.VolumeMounts, core.VolumeMount{Name: "tasktier-work", MountPath: workDir})
-	// The kubelet copies up to 4 KiB of this file into the pod's status.
-	c.TerminationMessagePath, c.TerminationMessagePolicy = core.TerminationMessagePathDefault, core.TerminationMessageReadFile
 	env := map[string]string{}
 	maps.Copy(env, w.Env)
 	env["TASK_DIR"], env["TASK_RESULT"] = workDir, c.TerminationMessagePath
@@ -117,46 +103,48 @@ func (m *Manager) fill(c *core.Container, w managed.Work) {
 		c.Env = append(c.Env, core.EnvVar{Name: name, Value: literal(env[name])})
 	}
 	if w.Properties != "" {
-		c.Env = append(c.Env, core.EnvVar{Name: "POD_IP", ValueFrom: &core.EnvVarSource{FieldRef: &core.ObjectFieldSelector{FieldPath: "status.podIP"}}})
+		address := core.EnvVar{Name: "POD_IP"}
+		address.ValueFrom.FieldRef.FieldPath = "status.podIP"
+		c.Env = append(c.Env, address)
 	}
-	m.request(&c.Resources, w.Resources)
+	return c
 }
 
 // request limits all but CPU, of which a task may use what is spare.
-func (m *Manager) request(into *core.ResourceRequirements, needs task.Resources) {
-	requests, limits := core.ResourceList{}, core.ResourceList{}
-	maps.Copy(requests, into.Requests)
-	maps.Copy(limits, into.Limits)
-	requests[core.ResourceCPU] = *resource.NewMilliQuantity(needs.MilliCPU, resource.DecimalSI)
-	exactly := func(name core.ResourceName, amount int64, format resource.Format) {
-		if amount > 0 {
-			requests[name] = *resource.NewQuantity(amount, format)
-			limits[name] = requests[name]
+func (m *Manager) request(needs task.Resources) core.Resources {
+	limits := core.ResourceList{}
+	if needs.Memory > 0 {
+		limits["memory"] = resource.NewQuantity(needs.Memory, resource.BinarySI)
+	}
+	for name, units := range needs.Named {
+		if units > 0 {
+			limits[cmp.Or(m.config.ResourceNames[name], name)] = resource.NewQuantity(units, resource.DecimalSI)
 		}
 	}
-	exactly(core.ResourceMemory, needs.Memory, resource.BinarySI)
-	for name, units := range needs.Named {
-		exactly(core.ResourceName(cmp.Or(m.config.ResourceNames[name], name)), units, resource.DecimalSI)
-	}
-	into.Requests, into.Limits = requests, limits
+	requests := maps.Clone(limits)
+	requests["cpu"] = resource.NewMilliQuantity(needs.MilliCPU, resource.DecimalSI)
+	return core.Resources{Requests: requests, Limits: limits}
 }
 
-func attachSecret(pod *core.Pod, c *core.Container, w managed.Work) *core.Secret {
+func attachSecret(pod *core.Pod, w managed.Work) *core.Secret {
 	if w.Inputs == nil && w.Upstream == nil && len(w.Secrets) == 0 {
 		return nil
 	}
 	secret := &core.Secret{
-		ObjectMeta: meta.ObjectMeta{Name: pod.Name, Labels: map[string]string{ownerLabel: pod.Labels[ownerLabel]}},
-		Immutable:  new(true),
+		ObjectMeta: meta.ObjectMeta{Name: pod.Name, Labels: pod.Labels},
+		Immutable:  true,
 		Data:       map[string][]byte{"inputs": append([]byte{}, w.Inputs...), "upstream": append([]byte{}, w.Upstream...)},
 	}
+	c := &pod.Spec.Containers[0]
 	for name, value := range w.Secrets {
 		secret.Data[name] = []byte(value)
-		from := &core.SecretKeySelector{LocalObjectReference: core.LocalObjectReference{Name: secret.Name}, Key: name}
-		c.Env = append(c.Env, core.EnvVar{Name: name, ValueFrom: &core.EnvVarSource{SecretKeyRef: from}})
+		variable := core.EnvVar{Name: name}
+		variable.ValueFrom.SecretKeyRef.Name, variable.ValueFrom.SecretKeyRef.Key = secret.Name, name
+		c.Env = append(c.Env, variable)
 	}
-	files := &core.SecretVolumeSource{SecretName: secret.Name, Items: []core.KeyToPath{{Key: "inputs", Path: "inputs"}, {Key: "upstream", Path: "upstream"}}}
-	pod.Spec.Volumes = append(pod.Spec.Volumes, core.Volume{Name: filesVolume, VolumeSource: core.VolumeSource{Secret: files}})
-	c.VolumeMounts = append(c.VolumeMounts, core.VolumeMount{Name: filesVolume, MountPath: filesDir, ReadOnly: true})
+	files := core.Volume{Name: filesVolume}
+	files.Secret.SecretName, files.Secret.Items = secret.Name, []core.KeyToPath{{Key: "inputs", Path: "inputs"}, {Key: "upstream", Path: "upstream"}}
+	pod.Spec.Volumes = append(pod.Spec.Volumes, files)
+	c.VolumeMounts = append(c.VolumeMounts, core.VolumeMount{Name: filesVolume, MountPath: filesDir})
 	return secret
 }

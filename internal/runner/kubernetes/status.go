@@ -5,8 +5,7 @@ import (
 	"strings"
 	"time"
 
-	core "k8s.io/api/core/v1"
-
+	"github.com/tasktier/tasktier/internal/runner/kubernetes/core"
 	"github.com/tasktier/tasktier/internal/runner/managed"
 	"github.com/tasktier/tasktier/task"
 )
@@ -51,12 +50,12 @@ func unitOf(pod *core.Pod) managed.Unit {
 	if i := slices.IndexFunc(pod.Status.ContainerStatuses, func(c core.ContainerStatus) bool { return c.Name == containerName }); i >= 0 {
 		state = pod.Status.ContainerStatuses[i].State
 	}
-	over := pod.Status.Phase == core.PodSucceeded || pod.Status.Phase == core.PodFailed
+	over := pod.Status.Phase == "Succeeded" || pod.Status.Phase == "Failed"
 	switch {
 	case pod.Spec.NodeName == "" && (over || pod.DeletionTimestamp != nil):
 		u.State = managed.Withdrawn
 	case pod.Spec.NodeName == "":
-		u.State, u.Message = managed.Queued, condition(pod, core.PodScheduled).Message
+		u.State, u.Message = managed.Queued, condition(pod, "PodScheduled").Message
 	case over && strings.HasPrefix(pod.Status.Reason, "OutOf") && state.Terminated == nil && state.Running == nil:
 		// The kubelet had less room than the scheduler thought.
 		u.State, u.Message = managed.Withdrawn, pod.Status.Message
@@ -85,13 +84,13 @@ func stopped(pod *core.Pod) bool {
 	return pod.Spec.ActiveDeadlineSeconds != nil && *pod.Spec.ActiveDeadlineSeconds == stopDeadline
 }
 
-func condition(pod *core.Pod, kind core.PodConditionType) core.PodCondition {
+func condition(pod *core.Pod, kind string) core.Condition {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == kind {
 			return c
 		}
 	}
-	return core.PodCondition{}
+	return core.Condition{}
 }
 
 // endingOf takes the container's end, which may be nil.
@@ -111,7 +110,7 @@ func endingOf(pod *core.Pod, exit *core.ContainerStateTerminated) managed.Ending
 	case exit.Reason == "OOMKilled" && exit.ExitCode != 0:
 		end = managed.Failed(task.ReasonOutOfMemory, "killed for using more than its memory")
 	default:
-		end = managed.Exited(int(exit.ExitCode))
+		end = managed.Exited(exit.ExitCode)
 	}
 	if known {
 		end.FinishedAt = exit.FinishedAt.Time
@@ -126,8 +125,8 @@ func interruption(pod *core.Pod, exit *core.ContainerStateTerminated) (end manag
 	alive := func(at time.Time) bool {
 		return exit == nil || exit.FinishedAt.IsZero() || !exit.FinishedAt.Time.Before(at)
 	}
-	disruption := condition(pod, core.DisruptionTarget)
-	disrupted := disruption.Status == core.ConditionTrue && alive(disruption.LastTransitionTime.Time)
+	disruption := condition(pod, "DisruptionTarget")
+	disrupted := disruption.Status == "True" && alive(disruption.LastTransitionTime.Time)
 	switch {
 	case pod.Status.Reason == "DeadlineExceeded" && stopped(pod):
 		return managed.Imposed(task.ReasonTerminated, "it was stopped"), true

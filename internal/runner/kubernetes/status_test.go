@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	core "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/tasktier/tasktier/internal/runner/kubernetes/core"
 	"github.com/tasktier/tasktier/internal/runner/managed"
 	"github.com/tasktier/tasktier/task"
 )

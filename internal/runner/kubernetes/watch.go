@@ -13,10 +13,10 @@ import (
 	"sync"
 	"time"
 
-	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/tasktier/tasktier/internal/runner/kubernetes/core"
 	"github.com/tasktier/tasktier/internal/runner/managed"
 	"github.com/tasktier/tasktier/task"
 )
@@ -75,7 +75,7 @@ func (m *Manager) listPods(ctx context.Context) (pods map[string]entry, version 
 	defer cancel()
 	pods = map[string]entry{}
 	for next := ""; ; {
-		var list core.PodList
+		var list core.List[core.Pod]
 		if err := m.call(ctx, http.MethodGet, m.selection()+page+url.QueryEscape(next), nil, &list); err != nil {
 			return nil, "", err
 		}
@@ -155,12 +155,12 @@ func (m *Manager) Nodes(ctx context.Context) ([]task.Resources, error) {
 	nodes := []task.Resources{}
 	selection := "/nodes?labelSelector=" + url.QueryEscape(labels.Set(m.template.Spec.NodeSelector).String())
 	for next := ""; ; {
-		var list core.NodeList
+		var list core.List[core.Node]
 		if err := m.call(ctx, http.MethodGet, selection+page+url.QueryEscape(next), nil, &list); err != nil {
 			return nil, err
 		}
 		for _, node := range list.Items {
-			ready := func(c core.NodeCondition) bool { return c.Type == core.NodeReady && c.Status == core.ConditionTrue }
+			ready := func(c core.Condition) bool { return c.Type == "Ready" && c.Status == "True" }
 			if !node.Spec.Unschedulable && slices.ContainsFunc(node.Status.Conditions, ready) {
 				nodes = append(nodes, m.amount(node.Status.Allocatable))
 			}
@@ -172,14 +172,20 @@ func (m *Manager) Nodes(ctx context.Context) ([]task.Resources, error) {
 }
 
 func (m *Manager) amount(list core.ResourceList) task.Resources {
-	amount := task.Resources{MilliCPU: list.Cpu().MilliValue(), Memory: list.Memory().Value(), Named: map[string]int64{}}
+	amount := task.Resources{Named: map[string]int64{}}
 	ourNames := map[string]string{}
 	for ours, theirs := range m.config.ResourceNames {
 		ourNames[theirs] = ours
 	}
 	for name, quantity := range list {
-		if strings.Contains(string(name), "/") && !quantity.IsZero() {
-			amount.Named[cmp.Or(ourNames[string(name)], string(name))] = quantity.Value()
+		switch {
+		case quantity == nil || quantity.IsZero():
+		case name == "cpu":
+			amount.MilliCPU = quantity.MilliValue()
+		case name == "memory":
+			amount.Memory = quantity.Value()
+		case strings.Contains(name, "/"):
+			amount.Named[cmp.Or(ourNames[name], name)] = quantity.Value()
 		}
 	}
 	return amount

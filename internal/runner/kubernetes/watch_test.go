@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/runner/kubernetes/core"
 )
 
 // A real server would need hundreds of pods to page, and minutes to expire a watch.
@@ -24,7 +24,7 @@ func TestPagesAreFollowedAndAnExpiredWatchListsAgain(t *testing.T) {
 	}
 	var expired atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var list core.PodList
+		var list core.List[core.Pod]
 		switch query := r.URL.Query(); {
 		case query.Has("watch") && !expired.Swap(true):
 			fmt.Fprintln(w, `{"type": "ERROR", "object": {"kind": "Status", "code": 410}}`)
