@@ -24,7 +24,7 @@ const (
 
 	containerdConf = `version = 2
 root = "@/containerd"
-disabled_plugins = ["io.containerd.snapshotter.v1.aufs", "io.containerd.snapshotter.v1.btrfs", "io.containerd.snapshotter.v1.zfs", "io.containerd.snapshotter.v1.devmapper"]
+disabled_plugins = ["io.containerd.snapshotter.v1.aufs", "io.containerd.snapshotter.v1.btrfs", "io.containerd.snapshotter.v1.zfs", "io.containerd.snapshotter.v1.devmapper", "io.containerd.internal.v1.opt"]
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "` + image + `"
 restrict_oom_score_adj = true
@@ -44,6 +44,7 @@ makeIPTablesUtilChains: false
 protectKernelDefaults: true
 oomScoreAdj: 0
 resolvConf: ""
+volumePluginDir: "@/volume-plugins"
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 1Mi}
 `

@@ -20,7 +20,7 @@ if [[ ${TASKTEST_SANDBOX:-} ]]; then
     mount -t "$type" -o "$(sed -E 's/,release_agent=[^,]*//' <<<"$options")" "$type" "$point"
   done <<<"$mounted"
   # The servers keep sockets and state at fixed paths.
-  for private in /run /var/lib /var/log /opt; do mount -t tmpfs -o mode=755 tmpfs $private; done
+  for private in /run /var/lib /var/log; do mount -t tmpfs -o mode=755 tmpfs $private; done
   mount --make-rshared /
   # As process 1, this shell reaps orphans.
   "$@" && exit 0

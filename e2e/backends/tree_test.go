@@ -75,6 +75,7 @@ func spill(t *testing.T, c cluster) {
 	harness.Eventually(t, "its output shows", func() bool { return coordinator.Output(id) == "held\n" })
 	leaf.Kill()
 	letSpilt()
+	leaf.Set(c.kind + ".queue_timeout=1s")
 	leaf.Start()
 	status := coordinator.Await(id, task.Fail)
 	if status.Tier != "cluster" || status.ExitCode == nil || *status.ExitCode != 3 || string(status.Result) != `{"n":1}` || len(status.Attempts) != 1 {
@@ -93,13 +94,10 @@ func spill(t *testing.T, c cluster) {
 
 	// Now someone else fills the cluster, which the leaf can learn only by asking for room.
 	letFiller()
-	leaf.Set(c.kind + ".queue_timeout=1s")
-	leaf.Restart()
 	stranger := conformance.NewRig(t, c.Subject)
 	hog := stranger.Shell(conformance.Held)
 	hog.Resources = c.Whole
 	stranger.Hold(hog)
-	coordinator.AwaitNodes(2)
 	back := harness.Shell("true")
 	back.Route, back.Resources = "back", task.Request(c.Whole)
 	status = coordinator.Run(back)

@@ -6,7 +6,8 @@ set -euo pipefail
 cache=${TASKTIER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tasktier}/backends
 here=$(cd "$(dirname "$0")" && pwd)
 
-# debian installs the packages that are missing, and starts none of their services.
+# debian installs the packages that are missing. Their services are not started now, but Debian
+# enables them for the next boot, so this is for a machine that is meant for tests.
 debian() {
   local missing=()
   for package in "$@"; do
