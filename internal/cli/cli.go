@@ -89,7 +89,7 @@ the tree that 'tierctl dev' runs on this machine.`,
 		{"Run work:", []*cobra.Command{a.runCommand(), a.submitCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand(), a.serviceCommand()}},
 		{"Look at it:", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logsCommand(), a.whyCommand(), a.treeCommand(), a.sqlCommand(), a.uiCommand()}},
 		{"Look after the fleet:", []*cobra.Command{
-			a.devCommand(), a.drainCommand(), a.poolCommand(), a.replicasCommand(), a.backupCommand(), a.keepaliveCommand(),
+			a.devCommand(), a.initCommand(), a.drainCommand(), a.poolCommand(), a.replicasCommand(), a.backupCommand(), a.keepaliveCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -23,6 +23,8 @@ type Daemon struct {
 	// Program and Config start it, with Env added to the environment.
 	Program, Config, DataDir string
 	Env                      []string
+	// Dir, unless empty, is the directory that it starts in.
+	Dir string
 
 	fleet    *Fleet
 	label    string
@@ -103,7 +105,7 @@ func (d *Daemon) Launch() {
 	d.fleet.check(err)
 	defer log.Close()
 	cmd, gone := exec.Command(d.Program, "--config", d.Config), make(chan struct{})
-	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(Environ(), d.Env...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = d.Dir, log, log, append(Environ(), d.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	d.fleet.check(cmd.Start())
 	d.cmd, d.gone, d.paused = cmd, gone, false
