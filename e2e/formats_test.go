@@ -2,10 +2,7 @@ package e2e
 
 import (
 	"archive/zip"
-	"bytes"
 	"errors"
-	"flag"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
@@ -14,71 +11,106 @@ import (
 	"github.com/tasktier/tasktier/task"
 )
 
-var recordFormat = flag.String("record-format", "", "first record data directories in testdata/formats under this `name`; never replace those of a release")
-
 // keeper declares the daemons whose directories are recorded, from the top down.
 func keeper(f *harness.Fleet) []*harness.Daemon {
 	const forEver = "history.keep=876000h"
 	branch := f.Branch("prod", forEver)
-	node := f.Node("n1", harness.Under(branch), forEver)
+	node := f.Node("n1", harness.Under(branch), forEver, "node.cpu=4")
 	return []*harness.Daemon{f.Coordinator("coordinator", harness.Tier("main", branch), forEver), branch, node}
 }
 
-func recordDirectories(t *testing.T, into string) {
-	f := harness.New(t)
-	daemons := keeper(f)
-	f.Start()
-	coordinator := daemons[0]
-	post(coordinator, "?wait=1m", `{"id": "done", "command": ["echo", "hello"]}`)
-	post(coordinator, "?wait=1m", `{"id": "failed", "command": ["sh", "-c", "exit 3"]}`)
-	post(coordinator, "", `{"id": "waiting", "command": ["true"], "resources": {"cpu": 4}}`)
-	coordinator.Do("POST", "/v1/jobs", `{"id": "job", "stages": [{"name": "s", "count": 3, "task": {"command": ["true"], "resources": {"cpu": 4}}}]}`).Want(201)
+// formats returns the directory of each recording.
+func formats(t *testing.T) []string {
+	t.Helper()
+	dirs, _ := filepath.Glob("testdata/formats/*")
+	if len(dirs) == 0 {
+		t.Fatal("testdata/formats is empty")
+	}
+	return dirs
+}
+
+// unpack declares the daemons of a recording, each on a copy of its directory.
+func unpack(t *testing.T, format string) []*harness.Daemon {
+	t.Helper()
+	daemons := keeper(harness.New(t))
 	for _, d := range daemons {
-		d.Stop()
-		var archive bytes.Buffer
-		w := zip.NewWriter(&archive)
-		err := filepath.WalkDir(d.DataDir, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.Type() == fs.ModeSocket {
-				return os.Remove(path)
-			}
-			return err
-		})
-		if err := errors.Join(err, w.AddFS(os.DirFS(d.DataDir)), w.Close(), os.MkdirAll(into, 0o755)); err != nil {
+		archive, err := zip.OpenReader(filepath.Join(format, d.Name+".zip"))
+		if err == nil {
+			err = errors.Join(os.CopyFS(d.DataDir, archive), archive.Close())
+		}
+		if err != nil {
 			t.Fatal(err)
 		}
-		save(t, filepath.Join(into, d.Name+".zip"), archive.String())
 	}
+	return daemons
 }
 
 func TestDataDirectoriesOfEveryFormatOpen(t *testing.T) {
 	t.Parallel()
-	if *recordFormat != "" {
-		recordDirectories(t, filepath.Join("testdata", "formats", *recordFormat))
+	for _, format := range formats(t) {
+		daemons := unpack(t, format)
+		coordinator, branch, node := daemons[0], daemons[1], daemons[2]
+
+		// Each is first asked alone, so that it answers from its own records.
+		coordinator.Start()
+		checkRecordedCoordinator(t, coordinator)
+		coordinator.Stop()
+		branch.Start()
+		checkRecordedAttempts(t, branch, task.Running)
+		branch.Stop()
+		node.Set("node.cpu=16")
+		node.Start()
+		checkRecordedAttempts(t, node, task.Fail)
+
+		branch.Start()
+		coordinator.Start()
+		checkRecordedWorkGoesOn(t, coordinator)
 	}
-	formats, _ := filepath.Glob("testdata/formats/*")
-	if len(formats) == 0 {
-		t.Fatal("testdata/formats is empty")
+}
+
+func checkRecordedCoordinator(t *testing.T, c *harness.Daemon) {
+	done := c.Await("done", task.Success)
+	equal(t, "the result", string(done.Result), `{"rows":7}`)
+	equal(t, "the label", done.Spec.Labels["datasource"], "wiki")
+	equal(t, "the exit code", *c.Await("failed", task.Fail).ExitCode, 3)
+	equal(t, "why it was ended", c.Await("cancelled", task.Fail).Reason, task.ReasonTerminated)
+	equal(t, "where the holder runs", c.Await("holder", task.Running).Path, "prod/n1")
+
+	locks := harness.Get[task.Locks](c, "/v1/locks")
+	if len(locks.Holders) != 1 || len(locks.Waiters) != 1 || locks.Holders[0].Task != "holder" || locks.Waiters[0].Task != "waiter" {
+		t.Errorf("the locks are %+v", locks)
 	}
-	for _, format := range formats {
-		f := harness.New(t)
-		daemons := keeper(f)
-		for _, d := range daemons {
-			archive, err := zip.OpenReader(filepath.Join(format, d.Name+".zip"))
-			if err == nil {
-				err = errors.Join(os.CopyFS(d.DataDir, archive), archive.Close())
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
-		}
-		daemons[2].Set("node.cpu=4")
-		f.Start()
-		coordinator := daemons[0]
-		equal(t, "the exit code", *coordinator.Await("failed", task.Fail).ExitCode, 3)
-		coordinator.Await("waiting", task.Success)
-		equal(t, "the job", harness.Get[task.JobStatus](coordinator, "/v1/jobs/job?wait=1m").Counts.Success, 3)
-		equal(t, "the output", coordinator.Output("done"), "hello\n")
+	equal(t, "the job", harness.Get[task.JobStatus](c, "/v1/jobs/etl").Counts, task.Counts{Success: 2, Pending: 3})
+	service := harness.Get[task.ServiceStatus](c, "/v1/services/web")
+	if len(service.Instances) != 1 || service.Instances[0].Addresses["http"] == "" {
+		t.Errorf("the service is %+v", service)
 	}
+}
+
+// checkRecordedAttempts takes the state of the attempts that were live. A node finds them lost,
+// since their peons are gone.
+func checkRecordedAttempts(t *testing.T, master *harness.Daemon, live task.State) {
+	attempts := map[string]string{}
+	for _, status := range harness.Get[task.Page](master, "/v1/tasks").Tasks {
+		attempts[status.Task] = status.ID
+	}
+	equal(t, "the exit code at "+master.Name, *master.Await(attempts["failed"], task.Fail).ExitCode, 3)
+	equal(t, "the owner at "+master.Name, master.Await(attempts["holder"], live).Owner, "coordinator")
+}
+
+func checkRecordedWorkGoesOn(t *testing.T, c *harness.Daemon) {
+	holder := c.Await("holder", task.Success)
+	equal(t, "the holder's first attempt", holder.Attempts[0].Reason, task.ReasonLost)
+	c.Await("waiter", task.Success)
+	c.Await("large", task.Success)
+	equal(t, "the output", c.Output("done"), "hello\n")
+	equal(t, "the job", harness.Get[task.JobStatus](c, "/v1/jobs/etl?wait=1m").Counts, task.Counts{Success: 5})
+	equal(t, "the inputs of a task that had run", c.Output("etl.scan.0"), "a\nb\n")
+	equal(t, "the inputs of one that had not", c.Output("etl.load.1"), "y\nz\n")
+	harness.Eventually(t, "the service has a new instance", func() bool {
+		instances := harness.Get[task.ServiceStatus](c, "/v1/services/web").Instances
+		return len(instances) == 1 && instances[0].Healthy && instances[0].Restarts > 0
+	})
 }
 
 func TestADirectoryOfANewerFormatIsRefused(t *testing.T) {
