@@ -40,11 +40,14 @@ func without(all []*harness.Daemon, d *harness.Daemon) []*harness.Daemon {
 func awaitVoters(t testing.TB, daemons ...*harness.Daemon) (members []tier.Replica) {
 	t.Helper()
 	harness.Eventually(t, fmt.Sprintf("%s has %d voters", daemons[0].Name, len(daemons)), func() bool {
-		members, _ = harness.Client(daemons...).Replicas(t.Context())
+		// One that was wiped is listed under its old id until it is admitted. Only then is it ready,
+		// and only the leader is sure to know.
+		if slices.ContainsFunc(daemons, func(d *harness.Daemon) bool { return d.Do("GET", "/readyz", "").Status != 200 }) {
+			return false
+		}
+		members, _ = harness.Client(harness.Leader(daemons...)).Replicas(t.Context())
 		return len(members) == len(daemons) && !slices.ContainsFunc(daemons, func(d *harness.Daemon) bool {
-			votes := slices.ContainsFunc(members, func(m tier.Replica) bool { return m.URL == d.URL && m.Voter })
-			// One that was wiped is listed under its old id until it is admitted; only then has it a leader.
-			return !votes || d.Do("GET", "/v1/replicas", "").Status != 200
+			return !slices.ContainsFunc(members, func(m tier.Replica) bool { return m.URL == d.URL && m.Voter })
 		})
 	})
 	return members
