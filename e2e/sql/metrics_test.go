@@ -62,7 +62,7 @@ func TestMetrics(t *testing.T) {
 		`tasks{route="default",state="PENDING"} 5001`, `tasks{route="urgent",state="RUNNING"} 1`, `jobs{route="default",state="PENDING"} 1`,
 		`tasks_waiting{reason="unsatisfiable",route="default"} 5000`, `tasks_waiting{reason="insufficient_resources",route="default"} 1`,
 		`tasks_finished_total{reason="",route="default",state="SUCCESS"} 1`, `tasks_finished_total{reason="exit_code",route="default",state="FAIL"} 1`,
-		`task_wait_seconds_count{route="default"} 3`, `oldest_wait_seconds{route="urgent"} 0`,
+		`task_wait_seconds_count{route="default"} 3`, `task_preemptions_total{route="default"} 1`, `oldest_wait_seconds{route="urgent"} 0`,
 		`capacity_cpu_cores{tier="main"} 2`, `free_cpu_cores{tier="main"} 0`, `free_resources{resource="gpu",tier="main"} 4`,
 		`tier_state{state="active",tier="main"} 1`, `leader{kind="coordinator",name="c"} 1`, `raft_voters{kind="coordinator",name="c"} 1`)
 	scrapes += shows(t, prod,
@@ -135,4 +135,23 @@ func BenchmarkNodeMemory(b *testing.B) {
 	report("MiB-scraped")
 	query(node, "SELECT state, count(*) FROM tasks GROUP BY state")
 	report("MiB-queried")
+}
+
+func TestAFollowerForwardsSQLAndShowsItsOwnMetrics(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t)
+	replicas := harness.Replicas(3, f.Branch, "prod")
+	f.Start()
+	for _, d := range replicas {
+		harness.Eventually(t, "a replica answers SQL", func() bool {
+			return strings.Contains(post(d, d.Token, "SELECT name FROM tiers").Body, `[["prod"]]`)
+		})
+	}
+	harness.Eventually(t, "one replica leads, and it alone shows the core's gauges", func() bool {
+		var all string
+		for _, d := range replicas {
+			all += shows(t, d, `raft_voters{kind="branch",name="prod"} 3`)
+		}
+		return strings.Count(all, `tasktier_leader{kind="branch",name="prod"} 0`) == 2 && strings.Count(all, "\ntasktier_nodes{") == 1
+	})
 }

@@ -208,3 +208,12 @@ func TestTheManualNamesEveryColumn(t *testing.T) {
 		}
 	}
 }
+
+func TestTheManualsExamplesRun(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/sql.md")
+	must(t, err)
+	prod, _, _ := smallTree()
+	for example := range strings.SplitSeq(regexp.MustCompile("(?s)```sql\n(.*?);\n```").FindStringSubmatch(string(manual))[1], ";") {
+		prod.query(t, example)
+	}
+}

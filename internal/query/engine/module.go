@@ -17,7 +17,7 @@ type tableHandle struct {
 }
 
 type cursorHandle struct {
-	base          sqlite.Tsqlite3_vtab_cursor
+	_             sqlite.Tsqlite3_vtab_cursor
 	seat, index   int32
 	position, end int32
 }
