@@ -66,15 +66,21 @@ func (c *Child) grant() task.Duration {
 	if !c.wantLease || c.fencedCancels > 0 || length <= 0 || !worthwhile {
 		return 0
 	}
-	if c.lastGrant = until; until.After(c.leasedUntil) {
+	c.lastGrant = until
+	c.noteGrant(until)
+	// The commit shows that a quorum still has this leader, after the report arrived.
+	j.Confirm()
+	return task.Duration(length)
+}
+
+func (c *Child) noteGrant(until time.Time) {
+	if until.After(c.leasedUntil) {
 		c.leasedUntil = until
 	}
-	// The commit shows that a quorum still has this leader, after the report arrived.
-	if j.Confirm(); task.Duration(lease.Length) > c.LongestLease {
-		c.LongestLease = task.Duration(lease.Length)
-		j.Put(childPrefix+c.Peer.ID, c)
+	if length := task.Duration(c.set.lease.Length); length > c.LongestLease {
+		c.LongestLease = length
+		c.set.j.Put(childPrefix+c.Peer.ID, c)
 	}
-	return task.Duration(length)
 }
 
 // LeaseOver reports whether every fenced attempt below the child must be dead by now. The margin

@@ -36,6 +36,10 @@ func (c *Child) Offer(work *tier.Work, offer tier.Offer) {
 	o := &order{id: offer.ID, work: work, offer: &offer}
 	c.orders[o.id] = o
 	c.enqueue(o)
+	if work.Spec.IsFenced() && c.LongestLease == 0 {
+		// The child may have moved here with leases below it that another parent gave.
+		c.noteGrant(c.set.j.Now.Add(c.set.lease.Length))
+	}
 	summary.Take(&c.View.Room, offer.Needs(work), work.Priority, offer.Mode)
 	c.move()
 }

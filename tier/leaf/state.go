@@ -43,7 +43,7 @@ func (c *Core) noteLaunchFailed(message string) {
 }
 
 func (c *Core) noteRefusal(reason task.Reason, message string) {
-	if reason == task.ReasonInsufficientResources {
+	if reason == task.ReasonInsufficientResources && !c.settings.Instant {
 		c.coolUntil, c.coolReason = c.j.Now.Add(coolDown), message
 	}
 }
