@@ -148,7 +148,6 @@ func serve(settings *config.Settings, options Options, hangups <-chan os.Signal,
 	level.Set(settings.Log.Level)
 	options.Log = newLogger(settings, level)
 	options.Ready = func(d *Daemon) {
-		shedStartPages()
 		manager.ready("")
 		go func() {
 			for range hangups {
