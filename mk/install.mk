@@ -14,7 +14,7 @@ dist: build
 	done
 	packaging/dist.sh '$(VERSION)' bin/tierctl $(PLATFORMS)
 
-# Needs root, systemd's tools, iproute2 and curl. It tests the last commit, and what is in dist/.
+# Tests the last commit, and what `make dist` left. Needs root, and the tools in .ci/suites/install.sh.
 test-install:
 	e2e/install/clone.sh
 	e2e/install/package.sh
