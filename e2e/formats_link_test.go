@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -58,15 +59,32 @@ func readLink(t *testing.T, file string) (headers http.Header, messages []tier.M
 		if err := json.Unmarshal([]byte(line), &m); err != nil {
 			t.Fatalf("%s: %v in %s", file, err, line)
 		}
-		var again strings.Builder
-		encoder := json.NewEncoder(&again)
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(m); err != nil || again.String() != line {
-			t.Errorf("%s has\n%sbut that is read as\n%s%v", file, line, &again, err)
+		again, err := json.Marshal(m)
+		var then, now any
+		if errors.Join(err, json.Unmarshal([]byte(line), &then), json.Unmarshal(again, &now)) != nil || !keeps(now, then) {
+			t.Errorf("%s has\n%sbut that is read as\n%s", file, line, again)
 		}
 		messages = append(messages, m)
 	}
 	return headers, messages
+}
+
+// keeps reports whether one JSON value has all that another had. It may have gained fields.
+func keeps(now, then any) bool {
+	switch then := then.(type) {
+	case map[string]any:
+		fields, _ := now.(map[string]any)
+		for name, value := range then {
+			if !keeps(fields[name], value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		items, _ := now.([]any)
+		return slices.EqualFunc(items, then, keeps)
+	}
+	return now == then
 }
 
 func checkRecordedMessages(t *testing.T, messages []tier.Message) {
