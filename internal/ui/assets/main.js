@@ -58,7 +58,7 @@ function signOut(message = '') {
 function show(daemon) {
   visit?.end();
   const { section, subject } = whereabouts();
-  const current = (visit = new Visit(daemon, subject, redraw));
+  const current = (visit = new Visit(daemon, subject, redraw, daemon === visit?.daemon && shownPath === location.pathname ? visit : undefined));
   const { title, page } = pageAt(section, subject, current.coordinator);
   const content = page(current);
   document.title = `${title} · ${daemon.name} · Tasktier`;

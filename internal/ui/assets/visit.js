@@ -16,7 +16,7 @@ import { Problem } from './api.js';
  */
 
 // A feed rests for this many times as long as its last answer took, so a slow daemon is asked less.
-const restFactor = 10;
+const restFactor = 5;
 const longestRest = 30_000;
 
 export class Visit {
@@ -25,13 +25,17 @@ export class Visit {
   query = new URLSearchParams(location.search);
   /** @type {Feed<unknown>[]} */
   feeds = [];
+  #earlier;
 
   /**
    * @param {Identity} daemon
    * @param {string} subject What follows the section in the path: an id, a name or a tier's path.
    * @param {() => void} redraw
+   * @param {Visit} [earlier] One to the same page with another query. What it had loaded is shown
+   *   until this one has its own, so that the control that was used stays there and keeps the focus.
    */
-  constructor(daemon, subject, redraw) {
+  constructor(daemon, subject, redraw, earlier) {
+    this.#earlier = earlier?.feeds.map(feed => feed.value) ?? [];
     this.daemon = daemon;
     this.coordinator = daemon.kind === 'coordinator';
     this.subject = subject;
@@ -71,7 +75,7 @@ export class Visit {
       if (rest < Infinity) timer = setTimeout(() => this.seen().then(() => (turn === latest ? poll() : undefined)), rest);
     };
     /** @type {Feed<T>} */
-    const feed = { refresh: poll };
+    const feed = { value: /** @type {T | undefined} */ (this.#earlier[this.feeds.length]), refresh: poll };
     this.feeds.push(feed);
     poll();
     return feed;

@@ -9,19 +9,19 @@ import { elapsed, number } from '../format.js';
 import { equals, idContains, listing } from '../views/listing.js';
 import { badge, progress, total, when } from '../views/widgets.js';
 
-/** @type {Listing<Counts & {state: string, owner: string | null, finished_at: string | null}>} */
+/** @type {Listing<Counts & {job_id: string, state: string, owner: string | null, finished_at: string | null}>} */
 const jobs = {
   noun: 'job',
-  id: 'job_id',
-  select: 'state, owner, pending, running, success, fail, skipped, finished_at',
+  rank: 'job_id',
+  select: 'job_id, state, owner, pending, running, success, fail, skipped, finished_at',
   filters: [idContains('job_id'), equals('owner', 'Owner')],
   columns: [
-    ['Job', job => link('jobs', job.id)],
+    ['Job', job => link('jobs', job.job_id)],
     ['State', job => badge(job.state)],
+    ['Owner', job => job.owner, 'minor'],
     ['Progress', progress, 'roomy'],
     ['Succeeded', job => `${number(job.success)} of ${number(total(job))}`, 'number minor'],
     ['Failed', job => h('span', job.fail ? 'tinted bad' : 'quiet', number(job.fail)), 'number minor'],
-    ['Owner', job => job.owner, 'minor'],
     ['Submitted', job => when(job.at), 'number minor'],
     ['Took', job => elapsed(job.at, job.finished_at), 'number minor'],
   ],

@@ -4,15 +4,16 @@
 /** @import { Filter, Listing } from '../views/listing.js' */
 import { address, link } from '../address.js';
 import { h } from '../dom.js';
-import { command, elapsed, resources } from '../format.js';
+import { elapsed, resources } from '../format.js';
 import { literal } from '../sql.js';
 import { splitPair } from '../views/form.js';
 import { equals, idContains, listing } from '../views/listing.js';
+import { idColumn, taskCell } from '../views/taskrows.js';
 import { badge, chips, when } from '../views/widgets.js';
 
 /**
- * @typedef {{task_id: string, state: string, reason: string | null, owner: string | null, node: string | null,
- *   path: string | null, cpu: number, memory: number | null, command: string, labels: string,
+ * @typedef {{id: string, task_id: string, state: string, reason: string | null, owner: string | null, node: string | null,
+ *   path: string | null, resources: string, command: string, labels: string,
  *   started_at: string | null, finished_at: string | null}} Row
  */
 
@@ -37,16 +38,16 @@ export function tasksPage(visit) {
   /** @type {Listing<Row>} */
   const tasks = {
     noun: 'task',
-    // A tier master knows a coordinator's task by the id of its attempt.
-    id: visit.coordinator ? 'task_id' : 'attempt_id',
-    select: 'task_id, state, reason, owner, node, path, cpu, memory, command, labels, started_at, finished_at',
+    // Padding the index puts a stage's task 10 after its task 9.
+    rank: `coalesce(job_id || '.' || stage || printf('.%08d.', task_index), '') || ${idColumn(visit)}`,
+    select: `${idColumn(visit)} AS id, task_id, state, reason, owner, node, path, resources, command, labels, started_at, finished_at`,
     filters: [idContains('task_id'), ...ofCoordinator, equals('owner', 'Owner'), below, hasLabel],
     columns: [
-      ['Task', row => [link('tasks', row.id, row.task_id), h('code', 'excerpt', command(JSON.parse(row.command)).slice(0, 120))]],
-      ['State', row => [badge(row.state), row.reason && [' ', h('code', 'quiet', row.reason)]]],
-      ['Node', row => link('tree', row.path, row.node), 'minor'],
+      ['Task', taskCell],
+      ['State', row => [badge(row.state), row.reason && h('code', 'excerpt', row.reason)]],
+      ['Node', row => link('tree', row.path, row.node), 'minor whole'],
       ['Owner', row => row.owner, 'minor'],
-      ['Needs', row => resources({ cpu: row.cpu, memory: row.memory ?? 0 }), 'minor whole'],
+      ['Needs', row => resources(JSON.parse(row.resources)), 'minor whole'],
       ['Labels', row => chips(JSON.parse(row.labels)), 'minor'],
       ['Submitted', row => when(row.at), 'number minor'],
       ['Ran for', row => row.state !== 'PENDING' && elapsed(row.started_at, row.finished_at), 'number'],

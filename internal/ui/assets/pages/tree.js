@@ -13,25 +13,30 @@ import { actionButton } from '../views/dialog.js';
 import { onSubmit } from '../views/form.js';
 import { empty, loaded, notice } from '../views/states.js';
 import { paged, table } from '../views/table.js';
+import { runningTable, watchRunning } from '../views/taskrows.js';
 import { treemap } from '../views/treemap.js';
 import { badge, card, chips, facts, figure, meter, when } from '../views/widgets.js';
 
 /** @type {Page} */
 export function treePage(visit) {
   const tree = watchTree(visit);
+  /** @type {ReturnType<typeof watchRunning> | undefined} */
+  let running;
   return () => loaded(tree, top => {
     const tier = visit.subject ? subtree(top).find(t => t.path === visit.subject) : top;
     if (!tier) return empty('No tier has this path', 'It may have left the tree, or be below a tier that does not answer. ', h('a', { href: address('tree') }, 'See the whole tree'));
     return [
       tier.path && h('div', { class: 'summary', key: 'summary' }, badge(tier.state), h('span', 'quiet', tier.level ?? tier.kind), ancestors(tier),
-        h('a', { class: 'button action', href: address('tasks', '', { path: tier.path, state: 'RUNNING' }) }, 'Running tasks'),
+        h('a', { class: 'button action', href: address('tasks', '', { path: tier.path }) }, 'Its tasks'),
         drainButton(tier, tree.refresh)),
       tier.message && notice('warn', tier.message),
       h('div', { class: 'figures', key: 'figures' },
         figure('Running', number(tier.running), `measured load ${number(Math.round((tier.load ?? 0) * 10) / 10)}`),
         !isLeaf(tier) && nodesFigure(tier),
         Object.keys(tier.capacity.total).map(resource => resourceFigure(tier, resource))),
-      !isLeaf(tier) && [card('Picture', null, treemap(tier)), tiersCard(visit, tier)],
+      isLeaf(tier)
+        ? card('Running here', null, loaded((running ??= watchRunning(visit, tier.path)), rows => runningTable(visit, rows)))
+        : [card('Use by tier', null, treemap(tier)), tiersCard(visit, tier)],
       tier.pool?.provider && poolCard(visit, tier.pool),
       card('Details', null, facts({ Kind: tier.kind, 'Tier name': tier.tier, URL: tier.url, Version: tier.version, Labels: chips(tier.labels) })),
     ];
@@ -90,10 +95,10 @@ function poolCard(visit, pool) {
   const machines = pool.machines ?? [];
   return card('Pool', null,
     pool.error && notice('bad', pool.error),
-    facts({
+    h('div', 'inline', facts({
       Provider: pool.provider, Size: `${counted(machines.length, 'machine')}, of ${number(pool.min)} to ${number(pool.max)}`,
       'A node brings': resources(pool.node), 'Waiting for it': counted(pool.demand, 'task'),
-    }),
+    })),
     machines.length > 0 && paged(visit, 'machines', machines, page => table(page, [
       ['Machine', machine => machine.name], ['State', machine => badge(machine.state)],
       ['Id', machine => machine.id, 'minor'], ['Since', machine => when(machine.since), 'number'],

@@ -14,7 +14,7 @@ import { pager, table } from './table.js';
 import { tabs } from './widgets.js';
 
 /**
- * @typedef {{id: string, at: string}} Place Where a row is in the order.
+ * @typedef {{at: string, rank: string}} Place Where a row is in the order: by its time, and then by its rank.
  * @typedef {{name: string, label: string, hint?: string, condition: (value: string) => string}} Filter
  */
 
@@ -22,8 +22,8 @@ import { tabs } from './widgets.js';
  * @template Row
  * @typedef {object} Listing
  * @property {'task' | 'job'} noun
- * @property {string} id The expression that tells rows apart.
- * @property {string} select The other columns of a Row.
+ * @property {string} rank An expression whose text differs in every row.
+ * @property {string} select The columns of a Row.
  * @property {Filter[]} filters
  * @property {Column<Row & Place>[]} columns
  * @property {View} advice What to do if there are no rows at all.
@@ -56,18 +56,18 @@ export function listing(visit, list) {
   const conditions = list.filters.map(({ name, condition }) => visit.param(name) && condition(visit.param(name)));
   const state = visit.param('state');
   // A page begins after a row, not at a count, so new rows do not push old ones onto it.
-  const [at, id = ''] = visit.param('before').split('~');
+  const [at, rank = ''] = visit.param('before').split('~');
   const time = "coalesce(submitted_at, '')";
-  const query = `SELECT ${list.id} AS id, ${time} AS at, ${list.select} ${from} ${where([
-    ...conditions, state && `state = ${literal(state)}`, id && `(${time}, ${list.id}) < (${literal(at)}, ${literal(id)})`,
-  ])} ORDER BY 2 DESC, 1 DESC LIMIT ${pageSize + 1}`;
+  const query = `SELECT ${time} AS at, ${list.rank} AS rank, ${list.select} ${from} ${where([
+    ...conditions, state && `state = ${literal(state)}`, rank && `(${time}, ${list.rank}) < (${literal(at)}, ${literal(rank)})`,
+  ])} ORDER BY 1 DESC, 2 DESC LIMIT ${pageSize + 1}`;
   /** @type {Feed<Rows<Row & Place>>} */
   const page = visit.watch(signal => select(query, signal), 3000);
   /** @type {Feed<Rows<{state: string, n: number}>>} */
   const counts = visit.watch(signal => select(`SELECT state, count(*) AS n ${from} ${where(conditions)} GROUP BY 1`, signal), 6000);
   const count = (/** @type {string} */ of) => counts.value?.rows.reduce((sum, row) => sum + (!of || row.state === of ? row.n : 0), 0);
 
-  const nothing = () => (state || id || conditions.some(Boolean)
+  const nothing = () => (state || rank || conditions.some(Boolean)
     ? empty(`No ${list.noun}s match`, h('a', { href: address(whereabouts().section) }, 'Clear the filters'))
     : empty(`No ${list.noun}s yet`, list.advice));
   return () => h('section', 'card',
@@ -78,10 +78,10 @@ export function listing(visit, list) {
       const last = rows.length > pageSize && shown[pageSize - 1];
       const all = count(state);
       return [partial(warnings), shown.length === 0 ? nothing() : [
-        table(shown, list.columns, row => row.id),
+        table(shown, list.columns, row => row.rank),
         pager(all !== undefined && `${counted(all, list.noun)}, newest first`, {
-          Newest: id && amended({ before: '' }),
-          Older: last && amended({ before: `${last.at}~${last.id}` }),
+          Newest: rank && amended({ before: '' }),
+          Older: last && amended({ before: `${last.at}~${last.rank}` }),
         }),
       ]];
     }));

@@ -12,7 +12,7 @@ import { number } from '../format.js';
  * @typedef {[string, (row: Row) => View, string?]} Column
  */
 
-const pageSize = 50;
+const pageSize = 25;
 
 /**
  * @template Row

@@ -23,11 +23,11 @@ export function treemap(top) {
   const scale = leaves <= mostTiles ? 'tiles' : leaves <= mostSquares ? 'squares' : 'dots';
   const roots = top.kind === 'coordinator' ? top.children : [top];
   return h('div', { class: `treemap ${scale}`, key: 'treemap' },
-    roots.map(root => limb(root, scale, true)),
     scale !== 'tiles' && legend([
       ['heat0', 'idle'], ['heat1', 'to 25%'], ['heat2', 'to 50%'], ['heat3', 'to 75%'], ['heat4', 'to 100%'],
       ...['draining', 'benched', 'unreachable'].map(state => [`${tone(state)} ${state}`, state]),
-    ]));
+    ]),
+    roots.map(root => limb(root, scale, true)));
 }
 
 /**
@@ -108,7 +108,7 @@ function nodes(leaves, scale) {
 /** @param {Tier} leaf */
 function tile(leaf) {
   const active = leaf.state === 'active';
-  return h('a', { class: `tile ${active ? '' : `troubled ${tone(leaf.state)}`}`, key: leaf.name, href: address('tree', leaf.path), title: leaf.message },
+  return h('a', { class: `tile ${active ? '' : `troubled ${tone(leaf.state)}`}`, key: leaf.name, href: address('tree', leaf.path), title: leaf.message ?? leaf.name },
     h('div', 'name', h('strong', {}, leaf.name), active ? h('span', 'quiet', `${number(leaf.running)} running`) : badge(leaf.state)),
     gauges(leaf));
 }
