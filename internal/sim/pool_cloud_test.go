@@ -25,7 +25,7 @@ type cloud struct {
 	zone     *sim.Daemon
 	settings *branch.PoolSettings
 	// failure is the chance that a call fails, and half of those that do take effect all the same.
-	// dud is the chance that a machine never boots.
+	// dud is the chance that a machine never boots, or that a stop is said to work and does nothing.
 	failure, dud float64
 	// slowest is how long a call may take.
 	slowest, boot time.Duration
@@ -80,6 +80,8 @@ func (c *cloud) answer(call branch.ProviderCall) {
 	case err != nil && (c.failure == 1 || c.w.Chance(0.5)):
 	case call.Method == branch.StartMachine:
 		machines = append(machines, c.start(call.Machine.Name))
+	case call.Method == branch.StopMachine && c.w.Chance(c.dud):
+		c.w.Tell("the stop of %s does nothing", call.Machine.Name)
 	case call.Method == branch.StopMachine:
 		c.stop(call.Machine.Name)
 	default:

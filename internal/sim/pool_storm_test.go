@@ -91,7 +91,7 @@ func (s *poolStorm) strike() {
 	case victim.node == nil:
 	case kind == 6:
 		c.kill(victim)
-	default:
+	case c.zone.Core() != nil && slices.ContainsFunc(c.zone.Tasks().Tree().Children, func(t tier.Tree) bool { return t.Name == victim.node.Peer.Name }):
 		// The branch does not place this one, and may be about to retire the node.
 		victim.node.Submit(&task.Spec{Command: sim.Command(long)})
 	}
