@@ -84,7 +84,7 @@ func (c *Core) noteRefusal(a *attempt, r *tier.Report) {
 	if a.Offer.Mode == tier.Preempt || r.Reason == task.ReasonUnsatisfiable {
 		ways = append(ways, way{a.Tier, true})
 	}
-	if cl.failsFast() {
+	if cl.failsFast() && !c.mayGrow(cl, a.Tier) {
 		a.entry.tried = append(a.entry.tried, ways...)
 	}
 	if cl.blocks == nil {

@@ -145,7 +145,7 @@ func (c *Core) welcome(cl *class, w way, child *downlink.Child) bool {
 	if c.crowded(head.template(), member, w.tier) {
 		return false
 	}
-	if cl.failsFast() && head.mayFail() {
+	if cl.failsFast() && head.mayFail() && !c.mayGrow(cl, w.tier) {
 		return head.entry == nil || head.entry.progress == nil || !slices.Contains(head.entry.tried, w)
 	}
 	return !yields(cl, child) && !c.blocked(cl, w, child)
@@ -197,6 +197,12 @@ func (c *Core) growable(cl *class) string {
 		}
 	}
 	return ""
+}
+
+// mayGrow reports whether the class would wait for a tier to grow. A refusal by it is then not its last word.
+func (c *Core) mayGrow(cl *class, name string) bool {
+	child := c.child(name)
+	return slices.Contains(cl.route.WhenFull, routes.Grow) && child != nil && placement.CanGrow(&cl.request, child.View.Profile)
 }
 
 // fail ends the head of a class whose route does not wait. A tier that is out of reach has not

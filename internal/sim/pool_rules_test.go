@@ -106,7 +106,7 @@ func sweepIdleDeadline(t *testing.T, latency time.Duration) {
 	const idle = 5 * time.Second
 	outcomes := map[int]bool{}
 	for late := -200 * time.Millisecond; late < 700*time.Millisecond; late += 13 * time.Millisecond {
-		p := newPoolTrial(t, routes.Wait, func(s *branch.PoolSettings) { s.Max, s.IdleAfter = 1, idle })
+		p := newPoolTrial(t, routes.Fail, func(s *branch.PoolSettings) { s.Max, s.IdleAfter = 1, idle })
 		p.boot, p.Weather.Latency = time.Second, latency
 		sim.Do(p.zone, func(c *branch.Core) { c.Grow(tier.Resize{Nodes: 1}) }, nil)
 		p.RunUntil(time.Millisecond, time.Minute, func() bool { return p.zone.Tasks().Tree().Nodes == 1 })
