@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log"
 	"log/slog"
+	"net"
 	"strings"
 	"sync"
 	"time"
@@ -71,6 +72,10 @@ func start(config Config, beat time.Duration) (*Member, error) {
 	transport, err := listen(config.Address, config.Advertise)
 	if err != nil {
 		return nil, fmt.Errorf("cannot gossip on %s: %w", config.Address, err)
+	}
+	if transport.advertised.Addr().IsLoopback() && transport.tcp.Addr().(*net.TCPAddr).IP.IsUnspecified() {
+		config.Log.Warn("this host resolves its own name to loopback, where others cannot gossip with it: mend /etc/hosts, or put its real address in the gossip settings",
+			"name", config.Advertise, "address", transport.advertised)
 	}
 	m := &Member{config: config, address: transport.advertised.String(), roster: newRoster(card{URL: config.URL}), renamed: make(chan struct{}, 1)}
 	if m.keys, err = newKeys(); err == nil {
