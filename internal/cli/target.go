@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -94,12 +95,18 @@ func (t *target) connect(patience time.Duration) (*client.Client, error) {
 func (t *target) advise(err error) string {
 	problem, refused := errors.AsType[*client.Problem](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, misnamed := errors.AsType[x509.HostnameError](err)
+	flaw, invalid := errors.AsType[x509.CertificateInvalidError](err)
 	advice := ""
 	switch {
 	case refused && problem.Status == http.StatusUnauthorized && t.token == "":
 		advice = "Set TASKTIER_TOKEN or give --token-file. A daemon that was given no token keeps one in the file 'token' of its data.dir."
 	case refused && problem.Status == http.StatusUnauthorized:
 		advice = "Check TASKTIER_TOKEN, --token or --token-file against the auth settings of " + t.url + "."
+	case misnamed:
+		advice = "Put in the URL a name or address that the daemon's certificate has."
+	case invalid && flaw.Reason == x509.Expired:
+		advice = "Renew the daemon's certificate and reload it, or mend this machine's clock."
 	case untrusted:
 		advice = "Give the authority that signed the daemon's certificate with --ca-file or TASKTIER_CA_FILE."
 	case errors.Is(err, http.ErrSchemeMismatch):
