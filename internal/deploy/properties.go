@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/netip"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -139,6 +140,7 @@ func (d *Daemon) place(kind string, parent []*Daemon) {
 
 func (d *Daemon) gossip(key string, offset int) {
 	d.Gossip = append(d.Gossip, d.port+offset)
+	slices.Sort(d.Gossip)
 	d.set(key, d.address(d.port+offset))
 }
 
