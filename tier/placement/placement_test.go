@@ -12,7 +12,7 @@ import (
 
 func cores(n int64) task.Resources { return task.Resources{MilliCPU: n * 1000} }
 
-func node(name string, total, free, load int64) *placement.Candidate {
+func candidate(name string, total, free, load int64) *placement.Candidate {
 	return &placement.Candidate{
 		Peer: &tier.Peer{Name: name, Kind: tier.Node, URLs: []string{"http://" + name + ":7701"}},
 		Summary: tier.Summary{
@@ -54,7 +54,7 @@ func TestFullNowIsToldFromCanNeverFit(t *testing.T) {
 		{1, task.Placement{Node: "1"}, "{unsatisfiable the node 1}"},
 	} {
 		r := &placement.Request{Needs: cores(c.needs), Placement: c.place, Path: "prod/az-a", Inherited: map[string]string{"region": "eu"}}
-		if got := fmt.Sprint(placement.Filter(r, node("n1", 4, 2, 0))); got != c.want {
+		if got := fmt.Sprint(placement.Filter(r, candidate("n1", 4, 2, 0))); got != c.want {
 			t.Errorf("%d cores with %+v: got %s, want %s", c.needs, c.place, got, c.want)
 		}
 	}
@@ -62,8 +62,8 @@ func TestFullNowIsToldFromCanNeverFit(t *testing.T) {
 
 func TestStrategies(t *testing.T) {
 	spread, pack := &placement.Request{Needs: cores(1)}, &placement.Request{Needs: cores(1), Placement: task.Placement{Strategy: task.Pack}}
-	empty, half, full, hot := node("empty", 8, 8, 0), node("half", 8, 4, 0), node("full", 8, 0, 0), node("hot", 8, 8, 8)
-	got := []string{best(spread, half, empty, full), best(spread, hot, node("cool", 8, 7, 0)), best(pack, empty, half, full)}
+	empty, half, full, hot := candidate("empty", 8, 8, 0), candidate("half", 8, 4, 0), candidate("full", 8, 0, 0), candidate("hot", 8, 8, 8)
+	got := []string{best(spread, half, empty, full), best(spread, hot, candidate("cool", 8, 7, 0)), best(pack, empty, half, full)}
 	if want := []string{"empty", "cool", "half"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -71,11 +71,11 @@ func TestStrategies(t *testing.T) {
 
 func TestKeysFollowCapacityAndSpillToAStableSecondChoice(t *testing.T) {
 	const keys = 4000
-	large, a, b := node("large", 8, 8, 0), node("a", 4, 4, 0), node("b", 4, 1, 4)
+	large, a, b := candidate("large", 8, 8, 0), candidate("a", 4, 4, 0), candidate("b", 4, 1, 4)
 	onLarge := 0
 	for i := range keys {
 		r := &placement.Request{Needs: cores(1), Placement: task.Placement{Key: fmt.Sprint(i)}}
-		first, spilt := best(r, large, a, b), best(r, node("large", 8, 0, 0), b, a)
+		first, spilt := best(r, large, a, b), best(r, candidate("large", 8, 0, 0), b, a)
 		if first == "large" {
 			onLarge++
 		}
