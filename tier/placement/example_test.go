@@ -23,8 +23,8 @@ func (spotRule) Rank(_ *placement.Request, c *placement.Candidate) float64 {
 	return 5 * float64(c.Profile.Labels["market=spot"]) / float64(c.Profile.Nodes)
 }
 
-// node is a candidate of eight cores.
-func node(name, label string, freeCores int64) *placement.Candidate {
+// eightCores is a node with so many cores free.
+func eightCores(name, label string, freeCores int64) *placement.Candidate {
 	total := task.Resources{MilliCPU: 8000}
 	return &placement.Candidate{
 		Peer: &tier.Peer{Name: name, Kind: tier.Node},
@@ -38,7 +38,7 @@ func node(name, label string, freeCores int64) *placement.Candidate {
 // A branch does this with each of its Settings.Rules.
 func ExampleRule() {
 	var rule placement.Rule = spotRule{}
-	candidates := []*placement.Candidate{node("full", "market=spot", 0), node("cheap", "market=spot", 2), node("steady", "market=reserved", 8)}
+	candidates := []*placement.Candidate{eightCores("full", "market=spot", 0), eightCores("cheap", "market=spot", 2), eightCores("steady", "market=reserved", 8)}
 
 	for _, team := range []string{"search", "billing"} {
 		r := &placement.Request{Needs: task.Resources{MilliCPU: 1000}, Labels: map[string]string{"team": team}}
