@@ -24,10 +24,10 @@ func watchStarts(w *sim.World) *starts {
 }
 
 // zone makes a branch with so many like nodes.
-func zone(w *sim.World, name string, parent *sim.Daemon, nodes, cores int) *sim.Daemon {
-	az := w.Branch(sim.Master{Name: name, Parent: parent, Level: "az"})
+func zone(w *sim.World, parent *sim.Daemon, nodes, cores int) *sim.Daemon {
+	az := w.Branch(sim.Master{Name: "az", Parent: parent, Level: "az"})
 	for i := range nodes {
-		w.Node(sim.Master{Name: fmt.Sprintf("%s-n%d", name, i), Parent: az, Capacity: sim.Cores(cores)})
+		w.Node(sim.Master{Name: fmt.Sprint("az-n", i), Parent: az, Capacity: sim.Cores(cores)})
 	}
 	return az
 }
@@ -46,7 +46,7 @@ func TestEqualCoordinatorsShareATier(t *testing.T) {
 		w.Large = true
 		jitter(w, length)
 		seen, top := watchStarts(w), w.Branch(sim.Master{Name: "prod"})
-		zone(w, "az", top, 4, 4)
+		zone(w, top, 4, 4)
 		first, second := w.Coordinator("first", nil, top), w.Coordinator("second", nil, top)
 		w.Run(time.Second)
 		first.SubmitJob(array("first", 1_000_000, task.Spec{Command: sim.Command(0)}))
@@ -71,7 +71,7 @@ func TestEqualCoordinatorsShareATier(t *testing.T) {
 func TestAHigherPriorityThatWaitsGoesBeforeAnotherCoordinatorsFlood(t *testing.T) {
 	w := sim.New(1)
 	jitter(w, 2*time.Second)
-	seen, top := watchStarts(w), zone(w, "az", nil, 4, 4)
+	seen, top := watchStarts(w), zone(w, nil, 4, 4)
 	urgent := routes.New(routes.Default, "az")
 	urgent.Priority = 10
 	batch, realtime := w.Coordinator("batch", nil, top), w.Coordinator("realtime", []routes.Route{urgent}, top)
@@ -93,7 +93,7 @@ func TestAWholeNodeTaskStartsBehindAnotherCoordinatorsShortTasks(t *testing.T) {
 	w := sim.New(1)
 	w.Large = true
 	jitter(w, 50*time.Millisecond)
-	top := zone(w, "az", nil, 2, 4)
+	top := zone(w, nil, 2, 4)
 	patient := routes.New(routes.Default, "az")
 	patient.ReserveAfter = task.Duration(5 * time.Second)
 	flood, c := w.Coordinator("flood", nil, top), w.Coordinator("c", []routes.Route{patient}, top)
@@ -112,7 +112,7 @@ func TestAKeyKeepsItsNode(t *testing.T) {
 	w := sim.New(1)
 	w.Large = true
 	seen, top := watchStarts(w), w.Branch(sim.Master{Name: "prod"})
-	az := zone(w, "az", top, 9, keys)
+	az := zone(w, top, 9, keys)
 	c := w.Coordinator("c", nil, top)
 	place := func(id string) map[string]string {
 		w.Run(time.Second)
@@ -158,7 +158,7 @@ func TestSpeculationHalvesAJobWithASlowNode(t *testing.T) {
 			}
 			return length, 0
 		}
-		c := w.Coordinator("c", nil, zone(w, "az", nil, 8, 4))
+		c := w.Coordinator("c", nil, zone(w, nil, 8, 4))
 		w.Run(time.Second)
 		job := array("j", 64, task.Spec{Command: sim.Command(0)})
 		job.Stages[0].Speculate = speculate

@@ -13,7 +13,7 @@ import (
 func TestAJobOfMillionsIsStoredAsARange(t *testing.T) {
 	records := func(count int) int {
 		w := sim.New(1)
-		c := w.Coordinator("c", nil, zone(w, "az", nil, 1, 4))
+		c := w.Coordinator("c", nil, zone(w, nil, 1, 4))
 		w.Run(time.Second)
 		c.SubmitJob(array("j", count, task.Spec{Command: sim.Command(time.Hour)}))
 		w.Run(time.Minute)
@@ -30,7 +30,7 @@ func TestAJobOfMillionsIsStoredAsARange(t *testing.T) {
 func TestRecordsLevelOffUnderEndlessLoad(t *testing.T) {
 	w := sim.New(1)
 	w.History = tier.History{Keep: time.Hour, Max: 50}
-	c := w.Coordinator("c", nil, zone(w, "az", nil, 2, 4))
+	c := w.Coordinator("c", nil, zone(w, nil, 2, 4))
 	w.Run(time.Second)
 	after := func(rounds int) (records int) {
 		for range rounds {
@@ -59,7 +59,7 @@ func BenchmarkWaitingJob(b *testing.B) {
 	}
 	for b.Loop() {
 		w := sim.New(1)
-		c := w.Coordinator("c", nil, zone(w, "az", nil, 0, 0))
+		c := w.Coordinator("c", nil, zone(w, nil, 0, 0))
 		w.Run(time.Second)
 		before := heap()
 		c.SubmitJob(array("j", 1_000_000, task.Spec{Command: sim.Command(time.Hour)}))

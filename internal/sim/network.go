@@ -22,8 +22,6 @@ type Weather struct {
 // Link is the connection between a daemon and one below it.
 type Link struct {
 	Above, Below *Daemon
-	// Caller is the user that the daemon above acts as.
-	Caller tier.Caller
 
 	tier string
 	// cut counts the partitions in force.
@@ -35,11 +33,10 @@ type Link struct {
 	names map[string]string
 }
 
-func (w *World) link(above, below *Daemon, tierName string) *Link {
-	l := &Link{Above: above, Below: below, tier: tierName, Caller: tier.Caller{Name: "admin", Admin: true}, names: map[string]string{}}
+func (w *World) link(above, below *Daemon, tierName string) {
+	l := &Link{Above: above, Below: below, tier: tierName, names: map[string]string{}}
 	above.links, above.linkTo[below.Peer.ID] = append(above.links, l), l
 	below.links, below.linkTo[above.Peer.ID] = append(below.links, l), l
-	return l
 }
 
 // Links returns the daemon's links, up and down.
@@ -88,7 +85,7 @@ func (l *Link) redial() {
 		}
 		l.ends = ends
 		above, below := l.Above.Peer, l.Below.Peer
-		above.Above, above.Caller, below.Tier = true, l.Caller, l.tier
+		above.Above, above.Caller, below.Tier = true, Admin, l.tier
 		for _, end := range []struct {
 			d    *Daemon
 			peer tier.Peer
