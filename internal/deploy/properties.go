@@ -50,7 +50,7 @@ func (p *Plan) daemons() []*Daemon {
 		d.set("tiers."+p.Cluster.Name+".urls", urls(cluster))
 		d.set("tiers."+p.Cluster.Name+".token_file", path.Join(p.ConfigDir, treeToken))
 	}
-	all := append(coordinators, p.branch(cluster, "cluster", nil, p.Cluster.Nodes)...)
+	all := slices.Concat(coordinators, p.branch(cluster, "cluster", nil, p.Cluster.Nodes))
 	zonesOn := map[string]int{}
 	for _, zone := range p.Zones {
 		replicas := p.replicas("tiermaster", zone.Name, zone.Replicas, func(host string) int {
