@@ -90,6 +90,7 @@ type Ledger[L any] struct {
 	lease   lease
 	drain   tier.Drain
 	summary tier.Summary
+	stocked bool
 }
 
 // Open loads a ledger.

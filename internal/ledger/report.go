@@ -7,8 +7,12 @@ import (
 	"github.com/tasktier/tasktier/tier"
 )
 
-// maxReports bounds the attempts in one message.
-const maxReports = 2048
+const (
+	// maxReports bounds the attempts in one message.
+	maxReports = 2048
+	// gatherTime is how long the news of a stocked tier may wait for more.
+	gatherTime = 50 * time.Millisecond
+)
 
 // told is the levels that a message gave an owner.
 type told struct {
@@ -43,7 +47,7 @@ func (l *Ledger[L]) report(u *uplink[L], wantLease bool) {
 	now := told{l.summary.Profile, &room, wantLease && u == l.parent}
 	m := &tier.Message{Room: &room}
 	switch {
-	case u.End.Clear() && (lapsed || u.hasNews(now) || l.beatDue(u, now.wantLease)):
+	case u.End.Clear() && (lapsed || l.newsDue(u, now) || l.beatDue(u, now.wantLease)):
 		m.Reports = u.load(now)
 		u.lastSent = l.j.Now
 	case !u.End.Owes():
@@ -53,6 +57,14 @@ func (l *Ledger[L]) report(u *uplink[L], wantLease bool) {
 		u.flight.room = nil
 	}
 	u.End.Send(u.ID, m)
+}
+
+// Stocked says whether the tier has ample work waiting, and so gains nothing by showing room at once.
+// While it has, it gathers its news, since each message costs a commit at every level above.
+func (l *Ledger[L]) Stocked(stocked bool) { l.stocked = stocked }
+
+func (l *Ledger[L]) newsDue(u *uplink[L], now told) bool {
+	return u.hasNews(now) && (!l.stocked || l.j.Due(u.lastSent.Add(gatherTime)))
 }
 
 func (u *uplink[L]) hasNews(now told) bool {

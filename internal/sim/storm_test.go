@@ -81,22 +81,16 @@ func caught(t *testing.T, violation string, tamper func() sim.Tamper) {
 
 func TestBrokenNumberingIsCaught(t *testing.T) {
 	caught(t, "starts twice", func() sim.Tamper {
-		// A node that ignores the numbers takes the offers of a late message. Here they are moved
-		// into the next that it does take.
-		newest, late := map[*sim.Daemon]tier.Number{}, map[*sim.Daemon]*tier.Orders{}
+		// A node that ignores the numbers takes the offers of a late copy. Here a copy of every
+		// offer that it has had is moved into each message that it does take.
+		late := map[*sim.Daemon]*tier.Orders{}
 		return func(from, to *sim.Daemon, m tier.Message) *tier.Message {
-			switch n, mark := m.Stamp.Number, newest[to]; {
-			case to.Parent != from || to.Machine == nil:
-			case n.Term < mark.Term || (n.Term == mark.Term && n.Seq <= mark.Seq):
-				if m.Orders != nil && len(m.Orders.Offers) > 0 {
-					late[to] = m.Orders
-				}
-			case m.Orders != nil && late[to] != nil:
+			if to.Parent == from && to.Machine != nil && m.Orders != nil {
 				orders := *m.Orders
-				orders.Works, orders.Offers = slices.Concat(orders.Works, late[to].Works), slices.Concat(orders.Offers, late[to].Offers)
-				m.Orders, newest[to], late[to] = &orders, n, nil
-			default:
-				newest[to] = n
+				if old := late[to]; old != nil {
+					orders.Works, orders.Offers = slices.Concat(orders.Works, old.Works), slices.Concat(orders.Offers, old.Offers)
+				}
+				m.Orders, late[to] = &orders, &orders
 			}
 			return &m
 		}

@@ -82,7 +82,8 @@ func (c *Core) admit() tier.Room {
 		}
 		return cmp.Compare(b.Work.Priority, a.Work.Priority)
 	})
-	allowance := c.allowance()
+	whole := c.allowance()
+	allowance := whole
 	for _, e := range c.backlog {
 		if !e.Final() && e.Local.waiting && e.Offer.Mode == tier.Backlog {
 			allowance = allowance.Minus(e.Needs())
@@ -91,7 +92,7 @@ func (c *Core) admit() tier.Room {
 	c.backlog = slices.DeleteFunc(c.backlog, func(e *entry) bool {
 		return e.Final() || !c.consider(e, &p, &allowance)
 	})
-	return c.room(&p, allowance)
+	return c.room(&p, c.restock(whole, allowance))
 }
 
 // consider launches or refuses an attempt, or else returns true, to keep it in the backlog.

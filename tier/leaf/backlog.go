@@ -46,6 +46,16 @@ func (c *Core) allowance() (total task.Resources) {
 	return total
 }
 
+// restock returns how much of the allowance to show, given what is left of it. A backlog that is over
+// half full shows none, so that it is refilled by a few large messages and not by one a task.
+func (c *Core) restock(whole, left task.Resources) task.Resources {
+	stocked := len(c.backlog) > len(c.launched) && 2*left.MilliCPU < whole.MilliCPU
+	if c.Stocked(stocked); stocked {
+		return task.Resources{}
+	}
+	return left
+}
+
 // heldByYoung returns the room of attempts that may yet turn out short.
 func (c *Core) heldByYoung() (total task.Resources) {
 	for _, e := range c.launched {
