@@ -144,6 +144,9 @@ func (r *Resources) UnmarshalJSON(data []byte) error { return r.parse(data, 0) }
 func (r *Request) UnmarshalJSON(data []byte) error { return (*Resources)(r).parse(data, 1) }
 
 func (r *Resources) parse(data []byte, leastMilliCPU int64) error {
+	if r.parsePlain(data, leastMilliCPU) {
+		return nil
+	}
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(data, &fields); err != nil {
 		return invalid("resources", `must be an object, such as {"cpu": 0.5, "memory": "256MiB"}`)
@@ -159,6 +162,21 @@ func (r *Resources) parse(data []byte, leastMilliCPU int64) error {
 	}
 	return nil
 }
+
+// parsePlain reads what MarshalJSON gives when nothing is named, of which every summary has several.
+// It reports whether data was that, and valid.
+func (r *Resources) parsePlain(data []byte, leastMilliCPU int64) bool {
+	rest, opens := bytes.CutPrefix(data, []byte(`{"cpu":`))
+	rest, closes := bytes.CutSuffix(rest, []byte("}"))
+	cpu, memory, hasMemory := bytes.Cut(rest, []byte(`,"memory":`))
+	*r = Resources{}
+	if !opens || !closes || !plainNumber(cpu) || r.set("cpu", cpu, leastMilliCPU) != nil {
+		return false
+	}
+	return !hasMemory || (plainNumber(memory) && r.set("memory", memory, 0) == nil)
+}
+
+func plainNumber(b []byte) bool { return len(bytes.TrimLeft(b, "0123456789.")) == 0 }
 
 func (r *Resources) set(name string, raw []byte, leastMilliCPU int64) error {
 	if name == "memory" {

@@ -3,12 +3,13 @@
 package journal
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/goccy/go-json"
 
 	"github.com/tasktier/tasktier/tier"
 )

@@ -3,9 +3,10 @@ package link
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"io"
 	"time"
+
+	"github.com/goccy/go-json"
 
 	"github.com/tasktier/tasktier/tier"
 )

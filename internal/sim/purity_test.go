@@ -23,7 +23,7 @@ var pure = []string{
 
 var harmless = []string{
 	"bytes", "cmp", "container/heap", "context", "crypto/sha256", "encoding/hex", "encoding/json", "errors", "fmt", "iter", "maps", "math", "math/bits",
-	"net/url", "reflect", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8",
+	"net/url", "reflect", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8", "github.com/goccy/go-json",
 }
 
 var forbidden = []string{
