@@ -47,7 +47,7 @@ type row struct {
 var rows = []row{
 	{"rate", (*bench).rate}, {"latency", (*bench).latency}, {"busy", (*bench).busy}, {"preempt", (*bench).preempt},
 	{"memory", (*bench).memory}, {"control", (*bench).control}, {"fleet", (*bench).fleet}, {"queue", (*bench).queue},
-	{"scale", (*bench).scale}, {"record", (*bench).record}, {"soak", (*bench).soak},
+	{"scale", (*bench).scale}, {"soak", (*bench).soak}, {"record", (*bench).record},
 }
 
 func main() {
@@ -92,8 +92,8 @@ func run() error {
 	ctx, release := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer release()
 	err := b.measure(ctx, chosen)
-	if *plot != "" && err == nil {
-		err = writePlot(*plot, b.bars)
+	if *plot != "" {
+		err = errors.Join(err, writePlot(*plot, b.bars))
 	}
 	return err
 }

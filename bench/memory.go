@@ -23,17 +23,19 @@ func (b *bench) memory(ctx context.Context) error {
 	if err := os.CopyFS(dir, os.DirFS(b.bin)); err != nil {
 		return err
 	}
-	var master, peon, agents samples
+	var master, anonymous, peon, agents samples
 	for range b.rounds {
 		err := b.withTree(ctx, layout{slots: peons, nodeProgram: filepath.Join(dir, "tiermaster")}, func(ctx context.Context, t *tree) error {
 			if err := pause(ctx, time.Second); err != nil {
 				return err
 			}
 			idle, idleErr := memoryOf(t.first(nodeLevel).pid, "Pss")
+			own, ownErr := memoryOf(t.first(nodeLevel).pid, "Anonymous")
 			each, err := t.peonMemory(ctx)
 			master.add(idle / mib)
+			anonymous.add(own / mib)
 			peon.add(each / mib)
-			return errors.Join(idleErr, err)
+			return errors.Join(idleErr, ownErr, err)
 		})
 		if err != nil {
 			return err
@@ -48,9 +50,10 @@ func (b *bench) memory(ctx context.Context) error {
 	}
 	b.add("A peon's PSS, with 50 running", peon.median(), " MiB", atMost(1.2), "%v", peon)
 	if b.has(nomad) {
-		b.add("An idle node master's PSS against Nomad's two agents'", master.median()/agents.median(), "×", atMost(0.2), "%v MiB against %v", master, agents)
+		b.add("An idle node master's PSS against Nomad's two agents'", master.median()/agents.median(), "×", atMost(0.2),
+			"%v MiB, of which %s is anonymous, against %v", master, number(anonymous.median()), agents)
 	} else {
-		b.add("An idle node master's PSS", master.median(), " MiB", goal{}, "%v", master)
+		b.add("An idle node master's PSS", master.median(), " MiB", goal{}, "%v, of which %s is anonymous", master, number(anonymous.median()))
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ func timeXargs(ctx context.Context, n int, into *throughput) error {
 	return err
 }
 
-// rival is a peer in the row rate. The slow ones get few tasks.
+// rival is a peer in the row rate. Each gets as many tasks as it runs in some seconds.
 type rival struct {
 	peer, label string
 	tasks       int
@@ -90,7 +90,7 @@ type rival struct {
 func (b *bench) rate(ctx context.Context) error {
 	n := b.size(rateTasks, slots)
 	rivals := []*rival{
-		{peer: hyperQueue, label: "HyperQueue", tasks: n, goal: 1},
+		{peer: hyperQueue, label: "HyperQueue", tasks: b.size(5000, slots), goal: 1},
 		{peer: slurm, label: "Slurm, as job steps", tasks: b.size(160, slots), goal: 20},
 		{peer: nomad, label: "Nomad", tasks: b.size(32, 2), goal: 100},
 	}

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -24,7 +26,10 @@ type simulated struct {
 }
 
 // Started implements sim.Watcher.
-func (s *simulated) Started(*sim.Process) { s.started++ }
+func (s *simulated) Started(p *sim.Process) {
+	s.started++
+	p.Env = nil // Nothing reads it here, and millions of them take gigabytes.
+}
 
 // Ended implements sim.Watcher.
 func (s *simulated) Ended(*sim.Process) {}
@@ -118,6 +123,8 @@ func (b *bench) scale(ctx context.Context) error {
 // at once. It is long, so it is run once.
 func (b *bench) record(ctx context.Context) error {
 	const zones, perNode = 10, 328
+	// Go would otherwise let the heap grow to twice what is live.
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(11 << 30))
 	nodes := zones * b.size(610, 1)
 	n := min(b.size(2_000_000, 1), nodes*perNode)
 	s, err := simulate(ctx, zones, nodes/zones, perNode)
@@ -126,7 +133,7 @@ func (b *bench) record(ctx context.Context) error {
 	}
 	job := array(n, sim.Command(24*time.Hour))
 	job.ID, s.Tamper = "record", nil
-	began, from := time.Now(), s.Now
+	began := time.Now()
 	s.coordinator.SubmitJob(&job)
 	err = s.runUntil(ctx, func() bool {
 		status, _ := s.coordinator.Coordinator().Job(job.ID) // It is unknown until the coordinator's next turn.
@@ -138,7 +145,9 @@ func (b *bench) record(ctx context.Context) error {
 	if s.started != n {
 		return fmt.Errorf("%d simulated processes started for %d tasks", s.started, n)
 	}
-	b.add(fmt.Sprintf("Simulated: %s tasks running on %s nodes", count(n), count(nodes)), time.Since(began).Seconds(), " s", goal{},
-		"one run, of every core in turn on one thread; %s s on the simulated clock", number((s.Now - from).Seconds()))
-	return nil
+	took := time.Since(began)
+	memory, err := memoryOf(os.Getpid(), "Anonymous")
+	b.add(fmt.Sprintf("Simulated: %s tasks running on %s nodes", count(n), count(nodes)), took.Seconds(), " s", goal{},
+		"one run, of all daemons in turn on one thread, in %s MiB", number(memory/mib))
+	return err
 }
