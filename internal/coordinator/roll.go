@@ -69,6 +69,13 @@ func (c *Core) retire(s *service, e *entry) {
 		}
 		e.touch().RetireAt = at
 		c.save(e)
+		if path := c.lastPath(e); e.Spec.IsFenced() && e.Instance.Index < s.Replicas && path != "" {
+			if s.Vacated == nil {
+				s.Vacated = map[int]string{}
+			}
+			s.Vacated[e.Instance.Index] = path
+			c.saveService(s)
+		}
 	}
 	if e.Cancel == nil && c.reached(s, e.RetireAt) {
 		c.cancel(e, task.ReasonTerminated, "its service no longer needs it")
@@ -104,12 +111,14 @@ func (c *Core) judge(s *service, old, next *entry, slots [][]*entry) {
 	switch why := broken(next); {
 	case changed && next.Instance.Revision != s.Revision:
 		c.retire(s, next)
+	case !changed && !c.draining(old):
+		c.retire(s, next)
 	case c.proven(s, next):
 		c.retire(s, old)
 	case changed && why != "":
 		c.haltRoll(s, next, why)
 		c.retire(s, next)
-	case changed && c.cramped(s, old, next, slots):
+	case changed && !c.draining(old) && c.cramped(s, old, next, slots):
 		c.retire(s, old)
 	}
 }
@@ -127,39 +136,68 @@ func (c *Core) cramped(s *service, old, next *entry, slots [][]*entry) bool {
 	return len(slots) > 1 && !slices.ContainsFunc(slots, func(slot []*entry) bool { return len(slot) == 0 || (slot[0] != old && !c.healthy(slot[0])) })
 }
 
+func (c *Core) draining(e *entry) bool {
+	a := c.leading(e)
+	return a != nil && a.Draining
+}
+
+// standsBy reports whether an instance waits for a lock that another of its service holds. It cannot
+// prove itself until that one has gone.
+func (c *Core) standsBy(e *entry) bool {
+	return e.progress != nil && e.lockWaiting &&
+		slices.ContainsFunc(c.rivals(e), func(h *entry) bool { return h.Instance != nil && h.Instance.Service == e.Instance.Service })
+}
+
+// mayRoll reports whether the roll may take its next step. An instance of the new revision that has
+// none beside it and keeps failing halts the roll, and gives its place back to the revision that served.
+func (c *Core) mayRoll(s *service, instances []*entry) bool {
+	may := true
+	for _, e := range instances {
+		if e.Instance.Revision != s.Revision || c.proven(s, e) {
+			continue
+		}
+		why := broken(e)
+		if why != "" && e.Number > 1 {
+			if c.haltRoll(s, e, why); s.Fallback != nil {
+				c.retire(s, e)
+			}
+		}
+		may = may && why == "" && c.standsBy(e)
+	}
+	return may && s.Halted == ""
+}
+
 // replaceNext starts on the next instance that is outdated, or on a node that is being drained.
 func (c *Core) replaceNext(s *service, instances []*entry) {
 	outdated := func(e *entry) bool { return e.Instance.Revision != s.Revision }
-	rolling := s.Halted == "" && slices.ContainsFunc(instances, outdated)
-	for _, e := range instances {
-		if rolling && !outdated(e) && !c.proven(s, e) {
-			if why := broken(e); why != "" && e.Number > 1 {
-				c.haltRoll(s, e, why)
-			}
-			rolling = false
+	next := slices.IndexFunc(instances, outdated)
+	switch {
+	case (next < 0 && s.Fallback == nil) || !c.mayRoll(s, instances):
+	case next >= 0:
+		// Those that do not serve anyway go first.
+		if idle := slices.IndexFunc(instances, func(e *entry) bool { return outdated(e) && !c.healthy(e) }); idle >= 0 {
+			next = idle
+		} else {
+			s.Fallback = instances[next].template
+			c.saveService(s)
 		}
-	}
-	// Those that do not serve anyway go first.
-	next := slices.IndexFunc(instances, func(e *entry) bool { return rolling && outdated(e) && !c.healthy(e) })
-	if next < 0 {
-		next = slices.IndexFunc(instances, func(e *entry) bool { return rolling && outdated(e) })
-	}
-	if next >= 0 {
 		c.replace(s, instances[next], nil, c.lastPath(instances[next]))
 		return
+	default:
+		s.Fallback = nil
+		c.saveService(s)
 	}
-	draining := func(e *entry) bool { a := c.leading(e); return a != nil && a.Draining }
-	if next = slices.IndexFunc(instances, draining); next < 0 {
+	if next = slices.IndexFunc(instances, c.draining); next < 0 || slices.ContainsFunc(instances, (*entry).leaving) {
 		return
 	}
-	unwell := func(e *entry) bool { return !draining(e) && !c.healthy(e) }
+	unwell := func(e *entry) bool { return !c.draining(e) && !c.healthy(e) && !c.standsBy(e) }
 	if e := instances[next]; !e.Spec.IsFenced() || !slices.ContainsFunc(instances, unwell) {
-		c.replace(s, e, e, "")
+		c.replace(s, e, e.template, "")
 	}
 }
 
 // replace starts the new instance first, unless two copies must never run.
-func (c *Core) replace(s *service, old, like *entry, prefer string) {
+func (c *Core) replace(s *service, old *entry, like *template, prefer string) {
 	if old.Spec.IsFenced() {
 		c.retire(s, old)
 	} else {

@@ -25,6 +25,10 @@ type service struct {
 	// Halted says why the roll to this revision has stopped.
 	Halted  string `json:"halted,omitempty"`
 	Deleted bool   `json:"deleted,omitempty"`
+	// Fallback is, until a roll is complete, that of the last instance that served when its turn came.
+	Fallback *template `json:"fallback,omitempty"`
+	// Vacated has, by index, where a fenced instance ran that must end before its successor is made.
+	Vacated map[int]string `json:"vacated,omitempty"`
 
 	// instances has those that are not final, oldest first.
 	instances []*entry
@@ -139,19 +143,28 @@ func (c *Core) tendServices() {
 	}
 }
 
-// launch makes an instance, like the one given, or else of the current revision.
-func (c *Core) launch(s *service, index int, like *entry, prefer string) {
-	t, i := *s.Template, instance{Service: s.Name, Index: index, Revision: s.Revision, Health: s.Health}
-	if like != nil {
-		t, i = *like.template, *like.Instance
+// launch makes an instance, like the one given, or else of the current revision unless that has failed.
+func (c *Core) launch(s *service, index int, like *template, prefer string) {
+	if like == nil && s.Halted != "" {
+		like = s.Fallback
 	}
-	i.Count, i.Prefer = s.Replicas, prefer
+	if path, vacated := s.Vacated[index]; vacated {
+		prefer = path
+		delete(s.Vacated, index)
+		c.saveService(s)
+	}
+	t, i := *s.Template, instance{Service: s.Name, Revision: s.Revision, Health: s.Health}
+	if like != nil {
+		t, i = *like, *like.Instance
+	}
+	i.Index, i.Count, i.Prefer = index, s.Replicas, prefer
 	t.SubmittedAt, t.Instance, t.work = c.j.Now, &i, nil
 	id := ""
 	for id == "" || c.tasks[id] != nil {
 		id = fmt.Sprintf("%s.%d.r%d-%d", s.Name, index, i.Revision, c.j.Serial())
 	}
 	s.instances = append(s.instances, c.create(id, &t))
+	c.stir(s)
 }
 
 // leaving reports whether an instance has been told to go.
