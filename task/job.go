@@ -32,7 +32,7 @@ type Stage struct {
 	Partitions []Partition `json:"partitions,omitempty"`
 	// Inputs are packed, in order, into tasks of up to TargetBytes and MaxInputs. A task has at
 	// least MinInputs, but for the last of its key. With neither limit, each input is a task.
-	Inputs      []Input `json:"inputs,omitempty"`
+	Inputs      []Input `json:"inputs,omitzero"`
 	TargetBytes Size    `json:"target_bytes,omitempty"`
 	MaxInputs   int     `json:"max_inputs,omitempty"`
 	MinInputs   int     `json:"min_inputs,omitempty"`
@@ -51,7 +51,9 @@ type Stage struct {
 
 // Packs reports whether the stage makes its tasks from inputs.
 func (s *Stage) Packs() bool {
-	return len(s.Inputs) > 0 || s.TargetBytes > 0 || s.MaxInputs > 0 || s.MinInputs > 0
+	// An empty list means that there is nothing to do, or nothing yet: not one task with no input.
+	given := len(s.Inputs) > 0 || (s.Inputs != nil && s.Count == nil && s.Partitions == nil)
+	return given || s.TargetBytes > 0 || s.MaxInputs > 0 || s.MinInputs > 0
 }
 
 // Partition is what sets one task of a stage apart from the others.

@@ -80,7 +80,7 @@ func New(boot tier.Boot, settings Settings) (*Core, error) {
 	c := &Core{
 		j: j, settings: settings, born: j.Now, bound: map[string]string{}, routes: map[string]*route{},
 		tasks: map[string]*entry{}, attempts: map[string]*attempt{}, queue: queue{classes: map[classKey]*class{}},
-		groups: map[groupAt]map[string]int{}, locks: lockTable{holders: map[string][]*entry{}},
+		groups: map[groupAt]map[string]int{}, locks: lockTable{holders: map[string][]*entry{}, exclusive: map[string]int{}},
 		jobs: map[string]*job{}, services: map[string]*service{}, prefixes: map[string]int{},
 	}
 	if c.notices, err = notify.Open(j, boot); err != nil {

@@ -17,6 +17,8 @@ import (
 const (
 	jobPrefix         = "job/"
 	defaultCloseAfter = time.Hour
+	// leastCloseAfter keeps a busy job from being looked at without pause.
+	leastCloseAfter = 100 * time.Millisecond
 )
 
 // job is a graph of stages.
@@ -37,6 +39,10 @@ type job struct {
 
 	stages []*stage
 	byName map[string]*stage
+	// concluded is how many of the first stages are known to have ended, once the job is closed.
+	concluded int
+	// early has the stages that were released ahead of what they follow.
+	early []*stage
 	// queued counts its places in the queue, but for those that only hope for spare room.
 	queued int
 	// active is when it was last changed, or one of its tasks ended.
@@ -103,7 +109,7 @@ func (c *Core) rewire(jb *job) {
 	}
 	for _, s := range jb.stages {
 		for _, name := range s.Spec.After {
-			if before := jb.byName[name]; !slices.Contains(s.after, before) {
+			if before := jb.byName[name]; len(before.followers) == 0 || before.followers[len(before.followers)-1] != s {
 				s.after, before.followers = append(s.after, before), append(before.followers, s)
 			}
 		}
@@ -115,7 +121,7 @@ func (c *Core) rewire(jb *job) {
 
 // watchOpenJob closes a job whose driver has gone.
 func (c *Core) watchOpenJob(jb *job) {
-	after := cmp.Or(time.Duration(jb.CloseAfter), defaultCloseAfter)
+	after := max(cmp.Or(time.Duration(jb.CloseAfter), defaultCloseAfter), leastCloseAfter)
 	c.timers.at(jb.active.Add(after), func() {
 		if slices.ContainsFunc(jb.stages, func(s *stage) bool { return s.active > 0 || s.fed() }) {
 			jb.active = c.j.Now
@@ -151,8 +157,13 @@ func (c *Core) stopJob(jb *job, message string) {
 
 // concludeJob gives a closed job its final state, once every stage has one.
 func (c *Core) concludeJob(jb *job) {
-	if jb.Open || jb.Outcome != nil || slices.ContainsFunc(jb.stages, func(s *stage) bool { return s.Outcome == nil }) {
+	if jb.Open || jb.Outcome != nil {
 		return
+	}
+	for ; jb.concluded < len(jb.stages); jb.concluded++ {
+		if jb.stages[jb.concluded].Outcome == nil {
+			return
+		}
 	}
 	jb.Outcome = &task.Run{State: task.Success, Message: jb.Note, FinishedAt: c.j.Now}
 	for _, s := range jb.stages {
@@ -174,8 +185,8 @@ func (jb *job) hasOwnCause() bool {
 }
 
 func (c *Core) forgetJob(jb *job) {
-	for len(jb.stages) > 0 {
-		c.removeStage(jb.stages[len(jb.stages)-1])
+	for _, s := range jb.stages {
+		c.forgetStage(s)
 	}
 	delete(c.jobs, jb.ID)
 	c.jobListing.Remove(jb.Serial)

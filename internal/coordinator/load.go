@@ -97,6 +97,9 @@ func (c *Core) resumeAll(entries []*entry) {
 	slices.SortStableFunc(ended, func(a, b *entry) int { return a.Outcome.FinishedAt.Compare(b.Outcome.FinishedAt) })
 	for _, e := range ended {
 		c.finished.Add(e, e.Outcome.FinishedAt, e.Spec.ID != "")
+		if run := e.Outcome; e.stage != nil && run.State == task.Success && !run.StartedAt.IsZero() {
+			e.stage.noteDuration(run.FinishedAt.Sub(run.StartedAt))
+		}
 	}
 	c.resumeJobs()
 	for _, name := range slices.Sorted(maps.Keys(c.services)) {
@@ -110,7 +113,7 @@ func (c *Core) resumeAll(entries []*entry) {
 // recount enters an unfinished task in whatever counts or lists it.
 func (c *Core) recount(e *entry) {
 	if e.stage != nil {
-		e.stage.active++
+		e.stage.activate(e)
 	}
 	if e.Instance != nil {
 		s := c.services[e.Instance.Service]

@@ -20,6 +20,8 @@ type claim struct {
 // them until its attempt has ended, which for a fenced attempt means that it is dead.
 type lockTable struct {
 	holders map[string][]*entry
+	// exclusive counts the claims that are held on each name and are not shared.
+	exclusive map[string]int
 	// waiters is by priority, then age.
 	waiters []*entry
 	changed bool
@@ -81,9 +83,19 @@ func (c *Core) setLockWaiting(e *entry, waiting bool) {
 
 func (c *Core) hold(e *entry) {
 	for _, cl := range e.lockClaims() {
-		if !slices.Contains(c.locks.holders[cl.Name], e) {
-			c.locks.holders[cl.Name] = append(c.locks.holders[cl.Name], e)
+		if held := c.locks.holders[cl.Name]; len(held) == 0 || held[len(held)-1] != e {
+			c.locks.holders[cl.Name] = append(held, e)
 		}
+		c.locks.countExclusive(cl, 1)
+	}
+}
+
+func (t *lockTable) countExclusive(cl claim, n int) {
+	if cl.Shared {
+		return
+	}
+	if t.exclusive[cl.Name] += n; t.exclusive[cl.Name] == 0 {
+		delete(t.exclusive, cl.Name)
 	}
 }
 
@@ -93,6 +105,7 @@ func (c *Core) releaseLocks(e *entry) {
 	}
 	e.LockToken, c.locks.changed = 0, true
 	for _, cl := range e.lockClaims() {
+		c.locks.countExclusive(cl, -1)
 		if rest := slices.DeleteFunc(c.locks.holders[cl.Name], func(h *entry) bool { return h == e }); len(rest) > 0 {
 			c.locks.holders[cl.Name] = rest
 		} else {
@@ -108,7 +121,12 @@ func (c *Core) grantLocks() {
 		return
 	}
 	c.locks.changed = false
-	ahead := map[string][]*entry{}
+	// Of the waiters that want just the same, the first stands for all.
+	type want struct {
+		task.Lock
+		owner, group string
+	}
+	ahead, wanted := map[string][]*entry{}, map[want]bool{}
 	for _, e := range slices.Clone(c.locks.waiters) {
 		if !c.behindAnother(e, ahead) && c.outranksHolders(e) {
 			c.stopAwaitingLocks(e)
@@ -119,7 +137,9 @@ func (c *Core) grantLocks() {
 			continue
 		}
 		for _, cl := range e.lockClaims() {
-			ahead[cl.Name] = append(ahead[cl.Name], e)
+			if w := (want{cl.Lock, e.Owner, e.Spec.LockGroup}); !wanted[w] {
+				ahead[cl.Name], wanted[w] = append(ahead[cl.Name], e), true
+			}
 		}
 	}
 }
@@ -136,10 +156,14 @@ func (c *Core) behindAnother(e *entry, ahead map[string][]*entry) bool {
 }
 
 func (c *Core) rivals(e *entry) (rivals []*entry) {
+	seen := map[*entry]bool{}
 	for _, cl := range e.lockClaims() {
+		if cl.Shared && c.locks.exclusive[cl.Name] == 0 {
+			continue
+		}
 		for _, h := range c.locks.holders[cl.Name] {
-			if cl.conflicts(e, h) && !slices.Contains(rivals, h) {
-				rivals = append(rivals, h)
+			if cl.conflicts(e, h) && !seen[h] {
+				rivals, seen[h] = append(rivals, h), true
 			}
 		}
 	}

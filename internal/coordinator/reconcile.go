@@ -14,6 +14,7 @@ func (c *Core) reconcile(e *entry) {
 		return
 	}
 	if e.touch().Cancel != nil {
+		c.countRunning(e)
 		c.windDown(e)
 		return
 	}

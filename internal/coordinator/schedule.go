@@ -209,7 +209,7 @@ func (c *Core) mayGrow(cl *class, name string) bool {
 // refused, so it is given its lost_after.
 func (c *Core) fail(cl *class) bool {
 	head := cl.line[0]
-	if !head.mayFail() {
+	if s := head.stage(); !head.mayFail() || (s != nil && s.job.canMakeWay()) {
 		return false
 	}
 	for _, name := range c.tiersOf(cl.route) {

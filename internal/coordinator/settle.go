@@ -31,6 +31,7 @@ func (c *Core) settle(s *stage) {
 	}
 	c.release(s)
 	c.refeed(s)
+	c.claimLocks(s)
 	c.watchStragglers(s)
 	if s.active == 0 && (s.Rest != nil || (s.Sealed && s.satisfied && s.unborns() == 0)) {
 		s.Outcome = s.outcome()
@@ -65,8 +66,11 @@ func (c *Core) release(s *stage) {
 	s.satisfied = !slices.ContainsFunc(s.after, func(before *stage) bool { return !before.succeeds() })
 	if !s.satisfied {
 		started := !slices.ContainsFunc(s.after, func(before *stage) bool { return !before.succeeds() && !before.allStarted() })
-		if s.released = s.Spec.Eager && (started || s.released || s.active > 0); s.released && !slices.Contains(c.eager, s.job) {
-			c.eager = append(c.eager, s.job)
+		if !s.released && s.early() && (started || s.active > 0) {
+			if len(s.job.early) == 0 {
+				c.eager = append(c.eager, s.job)
+			}
+			s.released, s.job.early = true, append(s.job.early, s)
 		}
 		return
 	}
@@ -83,6 +87,22 @@ func (c *Core) release(s *stage) {
 	if size := s.upstreamBytes(); size > maxUpstream {
 		c.halt(s, task.ReasonStartFailed, fmt.Sprintf("TASK_UPSTREAM would be over the limit of %v; keep results small, and pass data in files", task.Size(maxUpstream)))
 	}
+}
+
+// claimLocks has one task of a stage ask for its locks before there is room for it, as a plain task
+// does. Otherwise a holder that fills the room would never be revoked.
+func (c *Core) claimLocks(s *stage) {
+	if len(s.Template.Spec.Locks) == 0 || s.waiting > 0 {
+		return
+	}
+	if f := s.feedOf(-1); f != nil {
+		c.wait(c.draw(f))
+	}
+}
+
+// canMakeWay reports whether the job has room of its own to give to a task that has none.
+func (jb *job) canMakeWay() bool {
+	return slices.ContainsFunc(jb.early, func(s *stage) bool { return s.early() && s.Rest == nil && s.active > s.waiting })
 }
 
 func (s *stage) outcome() *task.Run {
@@ -104,12 +124,12 @@ func (s *stage) outcome() *task.Run {
 // of its tasks has no room. Otherwise they could wait for ever for what they keep from running.
 func (c *Core) makeWayForUpstream() {
 	c.eager = slices.DeleteFunc(c.eager, func(jb *job) bool {
-		early := slices.DeleteFunc(slices.Clone(jb.stages), func(s *stage) bool { return !s.early() || !s.released || s.Rest != nil })
+		jb.early = slices.DeleteFunc(jb.early, func(s *stage) bool { return !s.early() || s.Rest != nil })
 		if jb.queued == 0 {
-			return len(early) == 0
+			return len(jb.early) == 0
 		}
 		var youngest *attempt
-		for _, s := range early {
+		for _, s := range jb.early {
 			for _, e := range s.activeTasks() {
 				for _, a := range e.Live {
 					if a.Cancel != nil && !c.unreachable(a) {
@@ -124,6 +144,6 @@ func (c *Core) makeWayForUpstream() {
 		if youngest != nil {
 			c.order(youngest, task.ReasonPreempted, "started early, and made way for a task of its job that had no room")
 		}
-		return len(early) == 0
+		return len(jb.early) == 0
 	})
 }

@@ -55,8 +55,9 @@ type stage struct {
 	outcomes outcomes
 	failures []task.Failure
 	results  results
-	// tasks has those that were offered, until they leave the history.
-	tasks map[int]*entry
+	// tasks has those that were offered, until they leave the history, and unended those of them
+	// that have not ended.
+	tasks, unended map[int]*entry
 	// active counts those that have not ended, of which some are running, and some waiting.
 	active, running, waiting, lockWaiting int
 	succeeded, failed                     int
@@ -84,8 +85,9 @@ func (s *stage) unborns() int {
 	return s.size() - s.succeeded - s.failed - s.Skipped - s.Dropped - s.active
 }
 
-// early reports whether the stage's tasks would run ahead of what they follow.
-func (s *stage) early() bool { return s.Spec.Eager && !s.satisfied }
+// early reports whether the stage's tasks would run ahead of what they follow. Those with locks
+// never do: they could hold one that a task which they wait for needs.
+func (s *stage) early() bool { return s.Spec.Eager && !s.satisfied && len(s.Template.Spec.Locks) == 0 }
 
 func (s *stage) begun() bool { return s.running+s.succeeded+s.failed+s.Dropped > 0 }
 
@@ -113,11 +115,18 @@ func (c *Core) materialise(s *stage, index int) *entry {
 	e := s.imagine(index)
 	e.touch().ReadyAt = c.j.Now
 	c.tasks[e.id], s.tasks[index] = e, e
-	s.active++
+	s.activate(e)
 	if f := s.feedOf(index); f != nil {
 		f.left--
 	}
 	return e
+}
+
+func (s *stage) activate(e *entry) {
+	if s.active++; s.unended == nil {
+		s.unended = map[int]*entry{}
+	}
+	s.unended[e.index] = e
 }
 
 // newStage checks a stage, and changes nothing.
@@ -151,8 +160,14 @@ func (c *Core) enterStage(jb *job, s *stage) {
 	c.listing.Add(s.Template.Serial, &listed{stage: s})
 }
 
-// removeStage drops a stage that has no active task, and all its records.
+// removeStage takes a stage that has no active task out of its job.
 func (c *Core) removeStage(s *stage) {
+	c.forgetStage(s)
+	s.job.stages = slices.DeleteFunc(s.job.stages, func(other *stage) bool { return other == s })
+}
+
+// forgetStage drops a stage's tasks and records.
+func (c *Core) forgetStage(s *stage) {
 	s.released, s.Rest = false, &task.Run{}
 	c.refeed(s)
 	for _, index := range slices.Sorted(maps.Keys(s.tasks)) {
@@ -164,7 +179,6 @@ func (c *Core) removeStage(s *stage) {
 	}
 	c.listing.Remove(s.Template.Serial)
 	delete(s.job.byName, s.Spec.Name)
-	s.job.stages = slices.DeleteFunc(s.job.stages, func(other *stage) bool { return other == s })
 }
 
 func (c *Core) saveStanding(s *stage) {
@@ -195,6 +209,7 @@ func (c *Core) noteStageTask(e *entry) {
 	s, run := e.stage, e.Outcome
 	c.countRunning(e)
 	s.active--
+	delete(s.unended, e.index)
 	s.job.active = c.j.Now
 	c.markOutcome(s, e.index, run.State == task.Success)
 	switch {
@@ -228,14 +243,8 @@ func (c *Core) halt(s *stage, reason task.Reason, message string) {
 }
 
 // activeTasks returns the tasks that were offered and have not ended, by index.
-func (s *stage) activeTasks() (active []*entry) {
-	for _, e := range s.tasks {
-		if !e.final() {
-			active = append(active, e)
-		}
-	}
-	slices.SortFunc(active, func(a, b *entry) int { return a.index - b.index })
-	return active
+func (s *stage) activeTasks() []*entry {
+	return slices.SortedFunc(maps.Values(s.unended), func(a, b *entry) int { return a.index - b.index })
 }
 
 // has reports whether any task of the stage may be in this state. An empty one matches all.
@@ -274,7 +283,7 @@ func (c *Core) stageStatus(s *stage) task.StageStatus {
 	case s.Outcome != nil:
 		run, status.State = *s.Outcome, s.Outcome.State
 	case s.running > 0:
-	case s.active > 0 && s.active <= maxFailures && len(s.tasks) <= 100*maxFailures:
+	case s.active > 0 && s.active <= maxFailures:
 		run, _ = c.run(s.activeTasks()[0])
 	default:
 		run = c.whyUnborn(s, -1)
