@@ -1,0 +1,2 @@
+// Package examples owns the tests of the programs and task files in the directories below it.
+package examples
