@@ -93,7 +93,7 @@ operate() {
 	eventually tierctl run --node n4 -- true
 	[[ $(pid_of long) == "$pid" ]] || fail "the task did not keep its process"
 	kill -0 "${pid//[^0-9]/}"
-	tierctl drain --resume prod/az-b
+	eventually tierctl drain --resume prod/az-b
 	tierctl cancel long
 }
 
