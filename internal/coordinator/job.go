@@ -45,9 +45,15 @@ type job struct {
 	early []*stage
 	// queued counts its places in the queue, but for those that only hope for spare room.
 	queued int
+	// offered counts the offers made from those places that have yet to start or be refused.
+	offered int
 	// active is when it was last changed, or one of its tasks ended.
 	active time.Time
 }
+
+// wantsRoom reports whether the job's early tasks must hold back. Offered beside a task that they
+// wait for, they could take its room on the way down, be preempted for it, and do so again for ever.
+func (jb *job) wantsRoom() bool { return jb.queued+jb.offered > 0 }
 
 // digest tells whether something is submitted again as it was.
 func digest[T task.Job | task.Stage](value *T) string {

@@ -118,13 +118,19 @@ func (c *Core) noteStart(a *attempt) {
 	c.leaveClass(a)
 }
 
+func (cl *class) countOffer(e *entry, n int) {
+	if cl.offered += n; e.stage != nil && !cl.key.spare {
+		e.stage.job.offered += n
+	}
+}
+
 // leaveClass notes that an offer has had its answer.
 func (c *Core) leaveClass(a *attempt) {
 	if a.Offer.Mode == tier.Reserve {
 		c.reserved = slices.DeleteFunc(c.reserved, func(other *attempt) bool { return other == a })
 	}
 	if a.class != nil {
-		a.class.offered--
+		a.class.countOffer(a.entry, -1)
 		a.class, c.stale = nil, true
 	}
 }

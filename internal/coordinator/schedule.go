@@ -78,7 +78,7 @@ func (c *Core) passBy(t time.Time) bool {
 // in order for free room, and then the route's steps.
 func (c *Core) serve(cl *class) bool {
 	head := cl.line[0]
-	if (cl.picky && cl.offered >= cl.window) || (cl.key.spare && head.stage().job.queued > 0) {
+	if (cl.picky && cl.offered >= cl.window) || (cl.key.spare && head.stage().job.wantsRoom()) {
 		return false
 	}
 	if c.try(cl, tier.Now) {
@@ -184,7 +184,7 @@ func (c *Core) dispatch(cl *class, name string, child *downlink.Child, mode tier
 		offer.Hold = c.holdFor(e, cl)
 	}
 	c.offer(e, name, child, offer).class = cl
-	cl.offered++
+	cl.countOffer(e, 1)
 }
 
 // growable returns the first tier of the class's route whose pool could start a node for it.
