@@ -122,25 +122,28 @@ func (b *bench) scale(ctx context.Context) error {
 // record has the shape of Nomad's "two million container challenge": tasks that stay, until all run
 // at once. It is long, so it is run once.
 func (b *bench) record(ctx context.Context) error {
-	const zones, perNode = 10, 328
+	const zones, perNode, jobs = 10, 328, 10
 	// Go would otherwise let the heap grow to twice what is live.
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(11 << 30))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(12 << 30))
 	nodes := zones * b.size(610, 1)
-	n := min(b.size(2_000_000, 1), nodes*perNode)
+	n := min(jobs*b.size(200_000, 1), nodes*perNode)
 	s, err := simulate(ctx, zones, nodes/zones, perNode)
 	if err != nil {
 		return err
 	}
-	job := array(n, sim.Command(24*time.Hour))
-	job.ID, s.Tamper = "record", nil
+	s.Tamper = nil
 	began := time.Now()
-	s.coordinator.SubmitJob(&job)
-	err = s.runUntil(ctx, func() bool {
-		status, _ := s.coordinator.Coordinator().Job(job.ID) // It is unknown until the coordinator's next turn.
-		return status.Counts.Running == n || status.Counts.Fail > 0
-	})
-	if err != nil {
-		return err
+	for i := range jobs {
+		job := array(n/jobs, sim.Command(24*time.Hour))
+		job.ID = fmt.Sprint("job", i)
+		s.coordinator.SubmitJob(&job)
+		err := s.runUntil(ctx, func() bool {
+			status, _ := s.coordinator.Coordinator().Job(job.ID) // It is unknown until the coordinator's next turn.
+			return status.Counts.Running == n/jobs || status.Counts.Fail > 0
+		})
+		if err != nil {
+			return err
+		}
 	}
 	if s.started != n {
 		return fmt.Errorf("%d simulated processes started for %d tasks", s.started, n)
