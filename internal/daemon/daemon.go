@@ -111,9 +111,6 @@ func (d *Daemon) Settings() *config.Settings { return d.settings }
 // URL is where others reach the daemon.
 func (d *Daemon) URL() string { return d.url }
 
-// Token returns the token of its user admin.
-func (d *Daemon) Token() string { return d.keys.Token() }
-
 // host is the name or address at which others reach this machine.
 func (d *Daemon) host() string {
 	u, _ := url.Parse(d.url) // The settings have checked it.

@@ -134,12 +134,6 @@ func (m *Member) SetID(id string) {
 // Replicas returns the sorted URLs of the pool's live replicas.
 func (m *Member) Replicas() []string { return m.roster.replicas() }
 
-// Suspected returns the sorted ids of the children that were once seen and have no live member now.
-func (m *Member) Suspected() []string { return m.roster.suspected() }
-
-// Size returns the number of live members, this one included.
-func (m *Member) Size() int { return m.list.NumMembers() }
-
 // Close stops the member without a goodbye: to the pool, a restart and a crash are the same.
 func (m *Member) Close() error {
 	m.cancel()

@@ -88,7 +88,7 @@ func (p *pool) awaitVerdict(replica *daemon, id string, suspected bool) {
 	p.t.Helper()
 	eventually(p.t, fmt.Sprintf("suspicion of %s is %v", id, suspected), func() bool {
 		told, _ := replica.told.Load(id)
-		return told == suspected && slices.Contains(replica.Suspected(), id) == suspected
+		return told == suspected && slices.Contains(replica.roster.suspected(), id) == suspected
 	})
 }
 
@@ -97,7 +97,7 @@ func (p *pool) awaitWhole(members ...*daemon) {
 	p.t.Helper()
 	eventually(p.t, "the pool is whole", func() bool {
 		for _, d := range members {
-			if d.Size() != len(members) || slices.ContainsFunc(members, func(other *daemon) bool { return !d.roster.has(other.address) }) {
+			if d.list.NumMembers() != len(members) || slices.ContainsFunc(members, func(other *daemon) bool { return !d.roster.has(other.address) }) {
 				return false
 			}
 		}
@@ -240,7 +240,7 @@ func BenchmarkThousandMembers(b *testing.B) {
 			pools = append(pools, members)
 		}
 		for _, members := range pools {
-			eventually(b, "the replica sees all", func() bool { return members[0].Size() == len(members) })
+			eventually(b, "the replica sees all", func() bool { return members[0].list.NumMembers() == len(members) })
 		}
 		b.ReportMetric(time.Since(began).Seconds(), "join-s")
 
@@ -255,7 +255,7 @@ func BenchmarkThousandMembers(b *testing.B) {
 		}
 		eventually(b, "each dead child is suspected", func() bool {
 			for i, members := range pools {
-				if took[i] == 0 && slices.Equal(members[0].Suspected(), []string{"0"}) {
+				if took[i] == 0 && slices.Equal(members[0].roster.suspected(), []string{"0"}) {
 					took[i] = time.Since(killed).Seconds()
 				}
 			}
@@ -265,4 +265,17 @@ func BenchmarkThousandMembers(b *testing.B) {
 		b.ReportMetric(took[len(took)/2], "suspect-median-s")
 		b.ReportMetric(took[len(took)-1], "suspect-max-s")
 	}
+}
+
+// suspected returns the sorted ids of the children that were once seen and have no live member now.
+func (r *roster) suspected() (ids []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for c := range r.lost {
+		if c.ID != "" {
+			ids = append(ids, c.ID)
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }

@@ -170,18 +170,6 @@ func (r *roster) replicas() (urls []string) {
 	return urls
 }
 
-func (r *roster) suspected() (ids []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for c := range r.lost {
-		if c.ID != "" {
-			ids = append(ids, c.ID)
-		}
-	}
-	slices.Sort(ids)
-	return ids
-}
-
 // has reports whether a live member is at address.
 func (r *roster) has(address string) bool {
 	r.mu.Lock()
