@@ -144,6 +144,7 @@ func serve(settings *config.Settings, options Options, hangups <-chan os.Signal,
 		manager.stopping()
 	})
 
+	paceCollector()
 	level := new(slog.LevelVar)
 	level.Set(settings.Log.Level)
 	options.Log = newLogger(settings, level)
