@@ -67,12 +67,7 @@ type pass struct {
 // admit launches what fits, in order. An attempt that stays in the backlog holds as much of what
 // it needs as is free, so nothing behind it can keep it waiting. It returns the room that is left.
 func (c *Core) admit() tier.Room {
-	p := pass{free: c.capacity}
-	for _, e := range c.launched {
-		if p.free = p.free.Minus(e.Needs()); e.Cancel != nil {
-			p.leaving = p.leaving.Plus(e.Needs())
-		}
-	}
+	p := pass{free: c.capacity.Minus(c.holdings.used), leaving: c.holdings.leaving}
 	slices.SortStableFunc(c.backlog, func(a, b *entry) int {
 		if a.Local.entitled != b.Local.entitled {
 			if a.Local.entitled {
@@ -162,20 +157,13 @@ func (c *Core) mayWait(e *entry, p *pass, allowance *task.Resources) string {
 
 // room describes what a pass has left.
 func (c *Core) room(p *pass, allowance task.Resources) tier.Room {
-	room := tier.Room{Attempts: len(c.launched) + len(c.backlog), MilliLoad: c.condition.MilliLoad}
-	yielding := slices.Clone(p.held)
-	for _, e := range c.launched {
-		room.Used = room.Used.Plus(e.Needs())
-		if e.Work.Preemptible && e.Cancel == nil {
-			yielding = append(yielding, tier.Band{Priority: e.Work.Priority, Total: e.Needs()})
-		}
-	}
+	room := tier.Room{Used: c.holdings.used, Attempts: len(c.launched) + len(c.backlog), MilliLoad: c.condition.MilliLoad}
 	open := c.profile.State == tier.Active && !c.coolingDown()
 	if room.Turnover = c.turnover; !open {
 		return room
 	}
 	room.Free, room.Shapes = p.free, c.condition.Largest
-	room.Held, room.Preemptible = accumulate(p.held, p.free), accumulate(yielding, p.free)
+	room.Held, room.Preemptible = accumulate(p.held, p.free), accumulate(slices.Concat(p.held, c.holdings.yielding), p.free)
 	if !p.reserved {
 		room.Backlog = allowance
 	}

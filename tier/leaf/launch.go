@@ -27,6 +27,7 @@ func (c *Core) mayLaunch(e *entry) bool { return !e.Fenced() || c.leaseEnd().Aft
 func (c *Core) launch(e *entry) {
 	e.Local = local{Launched: true, Devices: c.pickDevices(e.Needs()), since: c.j.Now, unsure: e.Fenced()}
 	c.launched = append(c.launched, e)
+	c.holdings.add(e)
 	c.Save(e)
 	c.j.Emit(c.describe(e))
 }
@@ -34,6 +35,7 @@ func (c *Core) launch(e *entry) {
 func (c *Core) adopt(e *entry) {
 	e.Local.unsure = true
 	c.launched = append(c.launched, e)
+	c.holdings.add(e)
 	c.j.Emit(Adopt{Launch: c.describe(e), Started: e.Report.State == task.Running})
 	if e.Cancel != nil {
 		c.end(e)

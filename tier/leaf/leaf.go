@@ -36,6 +36,8 @@ type local struct {
 	entitled bool
 	// unsure is whether the runner may answer NeverStarted.
 	unsure bool
+	// dismissed is whether the runner has been told to end it.
+	dismissed bool
 }
 
 type entry = ledger.Entry[local]
@@ -50,6 +52,7 @@ type Core struct {
 	capacity  task.Resources
 	// launched is in the order of launch, and backlog in that of admission.
 	launched, backlog []*entry
+	holdings          holdings
 	recent            []finish
 	turnover          uint64
 	renewed           time.Time
@@ -135,6 +138,7 @@ func (c *Core) end(e *entry) {
 	switch {
 	case e.Final():
 	case e.Local.Launched:
+		c.holdings.dismiss(e)
 		c.j.Emit(Stop{Attempt: e.Offer.ID, Reason: e.Cancel.Reason, Message: e.Cancel.Message})
 	default:
 		c.turnover++
@@ -160,6 +164,7 @@ func (c *Core) Observe(o Observation) {
 		return
 	}
 	c.launched = slices.DeleteFunc(c.launched, func(other *entry) bool { return other == e })
+	c.holdings.remove(e)
 	switch o.Phase {
 	case NeverStarted:
 		c.requeue(e)

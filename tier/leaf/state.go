@@ -112,6 +112,9 @@ func (c *Core) refreshProfile() {
 // rest if that is the order.
 func (c *Core) obeyDrain() {
 	drain := c.Orders().Drain
+	if drain != tier.Evict && c.holdings.instances == 0 {
+		return
+	}
 	for _, e := range c.launched {
 		switch draining := drain != tier.NoDrain; {
 		case e.Work.Service == "" && drain == tier.Evict:
