@@ -9,6 +9,10 @@ import (
 	"github.com/tasktier/tasktier/task"
 )
 
+// turnOvers is how many make one measurement. One alone mostly falls between two garbage collections
+// of a deep queue, and would hide their cost.
+const turnOvers = 10
+
 // deepQueue is a tree that is drained, but for the moments in which it is measured.
 type deepQueue struct {
 	*tree
@@ -124,16 +128,20 @@ func (b *bench) timeQueue(ctx context.Context, depth int) (f queueFigures, err e
 			return err
 		}
 		for range b.rounds {
-			cpu, err := q.turnOver(ctx, b.size(10_000, 100))
-			if err != nil {
-				return err
+			var meanCPU, peak float64
+			for range turnOvers {
+				cpu, err := q.turnOver(ctx, b.size(10_000, 100))
+				if err != nil {
+					return err
+				}
+				memory, err := memoryOf(q.first(coordinatorLevel).pid, "Anonymous")
+				if err != nil {
+					return err
+				}
+				meanCPU, peak = meanCPU+cpu/turnOvers, max(peak, memory)
 			}
-			memory, err := memoryOf(q.first(coordinatorLevel).pid, "Anonymous")
-			if err != nil {
-				return err
-			}
-			f.cpu.add(cpu)
-			f.bytes.add(memory)
+			f.cpu.add(meanCPU)
+			f.bytes.add(peak)
 		}
 		if failed, err := q.Tasks(ctx, task.Filter{State: task.Fail, Limit: 1}); err != nil {
 			return err
@@ -165,7 +173,7 @@ func (b *bench) queue(ctx context.Context) error {
 	b.add(fmt.Sprintf("%s queued against %s: the coordinator's CPU a task", count(many), count(few)),
 		deep.cpu.median()/shallow.cpu.median(), "×", atMost(1.5), "%v µs against %v", deep.cpu, shallow.cpu)
 	b.add("… its memory for each queued task", (deep.bytes.median()-shallow.bytes.median())/float64(many-few)/1024, " KiB", atMost(1),
-		"%s MiB resident against %s", number(deep.bytes.median()/mib), number(shallow.bytes.median()/mib))
+		"%s MiB resident at the peak against %s", number(deep.bytes.median()/mib), number(shallow.bytes.median()/mib))
 	b.add("… its restart after SIGKILL", deep.restarts.median(), " s", goal{}, "%v against %v", deep.restarts, shallow.restarts)
 	return nil
 }

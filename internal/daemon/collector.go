@@ -11,14 +11,18 @@ import (
 const (
 	// leastHeap is the heap below which Go does not collect, at its usual pace.
 	leastHeap = 4 << 20
-	// mostHeadroom bounds the memory that is traded for fewer collections.
+	// mostHeadroom bounds the memory that a busy daemon trades for fewer collections.
 	mostHeadroom = 32 << 20
+	// A heap doubles between collections, as usual, up to largeHeap. A larger one grows by that much,
+	// or by leastPercent if that is more.
+	largeHeap    = 128 << 20
 	usualPercent = 100
+	leastPercent = 40
 )
 
 // paceCollector lets a small heap that fills fast grow further between collections. Go would collect
-// it dozens of times a second, for a tenth of a busy daemon's CPU. An idle daemon and one with a
-// large heap keep the usual pace, and so does one whose operator has set GOGC.
+// it dozens of times a second, for a tenth of a busy daemon's CPU. It also keeps a long queue from
+// taking twice its size. It does nothing if the operator has set GOGC.
 func paceCollector() {
 	if os.Getenv("GOGC") == "" {
 		afterCollection(collection{at: time.Now(), percent: usualPercent})
@@ -45,8 +49,10 @@ func afterCollection(last collection) {
 	}, last)
 }
 
-// pace returns the GOGC that leaves room for a second's garbage.
+// pace returns the GOGC for the next collection, which leaves room for a second's garbage at least.
 func (c collection) pace(last collection) int {
 	perSecond := float64(c.allocated-last.allocated) / max(c.at.Sub(last.at), time.Millisecond).Seconds()
-	return max(usualPercent, int(100*min(perSecond, mostHeadroom)/float64(max(c.live, leastHeap))))
+	live := float64(max(c.live, leastHeap))
+	headroom := max(min(perSecond, mostHeadroom), min(live, largeHeap))
+	return max(leastPercent, int(100*headroom/live))
 }
