@@ -131,7 +131,6 @@ func (c *Core) consider(e *entry, p *pass, allowance *task.Resources) bool {
 // mayWait returns why an attempt that does not fit now cannot stay in the backlog, or "".
 func (c *Core) mayWait(e *entry, p *pass, allowance *task.Resources) string {
 	needs := e.Needs()
-	lacks := "lacks " + p.free.Lacks(needs)
 	switch mode := e.Offer.Mode; {
 	case c.coolingDown():
 		return c.coolReason
@@ -145,12 +144,12 @@ func (c *Core) mayWait(e *entry, p *pass, allowance *task.Resources) string {
 		p.reserved = true
 	case mode == tier.Backlog && !e.Local.waiting:
 		if !allowance.Covers(needs) || !p.free.Plus(c.heldByYoung()).Covers(needs) {
-			return lacks
+			return "lacks " + p.free.Lacks(needs)
 		}
 		*allowance = allowance.Minus(needs)
 		c.j.WakeAt(c.j.Now.Add(backlogWait))
 	case mode != tier.Backlog || c.j.Due(e.Local.since.Add(backlogWait)):
-		return lacks
+		return "lacks " + p.free.Lacks(needs)
 	}
 	return ""
 }

@@ -13,7 +13,7 @@ const (
 	// An attempt is short if it ends within shortRun. Those of the last recentWindow are counted.
 	shortRun     = 500 * time.Millisecond
 	recentWindow = 250 * time.Millisecond
-	maxRecent    = 256
+	maxRecent    = 1024
 	// backlogWait is how long an attempt waits before it is handed back.
 	backlogWait = time.Second
 )
