@@ -31,7 +31,10 @@ func (c *Child) enqueue(o *order) {
 
 // Offer sends an attempt to the child until that is acknowledged. The choice must be stored in the
 // same turn, and offered again by a rebuilt core for as long as the attempt is not known to run.
+// An attempt that has been cancelled must not be offered.
 func (c *Child) Offer(work *tier.Work, offer tier.Offer) {
+	// An attempt has one order at a time. A second would outlive Done, and start it again.
+	c.Done(offer.ID)
 	offer.Work = work.Key
 	o := &order{id: offer.ID, work: work, offer: &offer}
 	c.orders[o.id] = o

@@ -140,8 +140,12 @@ func (l *Link) narrate(from *Daemon, m *tier.Message) {
 		w.Tally.Offers += len(m.Orders.Offers)
 	}
 	if m.Orders != nil && !w.Large {
+		offered := map[string]bool{}
 		for _, o := range m.Orders.Offers {
-			l.names[o.ID] = o.Task
+			if offered[o.ID] {
+				w.Violate("%s has two offers of one attempt of %s, and its end voids only one", from.Peer.Name, o.Task)
+			}
+			l.names[o.ID], offered[o.ID] = o.Task, true
 			w.Tell("%s offers %s to %s%s", from.Peer.Name, o.Task, l.Below.Peer.Name, [...]string{"", "", ", to reserve", ", to preempt"}[o.Mode])
 		}
 	}
