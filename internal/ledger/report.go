@@ -28,6 +28,9 @@ type flight[L any] struct {
 	ended int
 }
 
+// retell has the owner told all levels again, even if it goes on to acknowledge the message in flight.
+func (u *uplink[L]) retell() { u.told, u.flight.told = told{}, told{} }
+
 // report sends an owner whatever it has yet to hear.
 func (l *Ledger[L]) report(u *uplink[L], wantLease bool) {
 	if !u.End.Connected() {

@@ -74,7 +74,8 @@ func (l *Ledger[L]) Connected(peer tier.Peer) error {
 		u = &uplink[L]{ID: peer.ID}
 		l.addUplink(u)
 	}
-	u.Name, u.Kind, u.User, u.caller, u.told = peer.Name, peer.Kind, peer.Caller.Name, peer.Caller, told{}
+	u.Name, u.Kind, u.User, u.caller = peer.Name, peer.Kind, peer.Caller.Name, peer.Caller
+	u.retell()
 	u.End.Connect()
 	l.j.PutLater(uplinkPrefix+u.ID, u)
 	if peer.Kind == tier.Branch && l.parent != u {
@@ -116,7 +117,7 @@ func (l *Ledger[L]) Receive(from string, m *tier.Message) bool {
 		l.acknowledged(u)
 	}
 	if arrival.Reborn {
-		u.told = told{}
+		u.retell()
 		l.j.PutLater(uplinkPrefix+u.ID, u)
 	}
 	if m.Orders != nil {
