@@ -149,6 +149,7 @@ func (m *Machine) launch(launch leaf.Launch) {
 	}
 	p := &Process{Launch: launch, Node: m.node, Began: w.Now, Run: task.Run{State: task.Running, StartedAt: m.node.Clock(), PID: 1}}
 	m.processes[launch.Attempt] = p
+	w.noteStart(p)
 	w.Tell("%s starts %s, attempt %s", m.node.Peer.Name, p.Task(), p.Env["TASK_ATTEMPT"])
 	for _, watcher := range w.Watchers {
 		watcher.Started(p)

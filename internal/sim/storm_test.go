@@ -106,3 +106,20 @@ func TestBrokenLeaseWaitIsCaught(t *testing.T) {
 		}
 	})
 }
+
+func TestAFalseRefusalIsCaught(t *testing.T) {
+	caught(t, "has refused an attempt", func() sim.Tamper {
+		// A branch then takes an attempt that has run for one that never did.
+		return func(from, _ *sim.Daemon, m tier.Message) *tier.Message {
+			if from.Machine != nil && m.Reports != nil {
+				reports := *m.Reports
+				reports.Attempts = slices.Clone(reports.Attempts)
+				for i, r := range reports.Attempts {
+					reports.Attempts[i].Refused = r.State.Final()
+				}
+				m.Reports = &reports
+			}
+			return &m
+		}
+	})
+}

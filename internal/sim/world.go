@@ -46,6 +46,7 @@ type World struct {
 	events     events
 	scheduled  uint64
 	trace      hash.Hash64
+	refusals   refusals
 	violations []string
 }
 
@@ -64,7 +65,7 @@ func New(seed uint64) *World {
 	return &World{
 		Rand: rand.New(rand.NewPCG(seed, 0)), Weather: Weather{Latency: 500 * time.Microsecond}, Behave: obeyCommand,
 		LostAfter: time.Minute, ForgetAfter: time.Hour, Lease: time.Minute, History: tier.History{Keep: 24 * time.Hour, Max: 100_000},
-		trace: fnv.New64a(),
+		trace: fnv.New64a(), refusals: newRefusals(),
 	}
 }
 

@@ -1,0 +1,40 @@
+package sim
+
+// refusals holds tier masters to their word that an attempt never started below them, and never
+// will. Owners rely on it when they offer the task again at no cost.
+type refusals struct {
+	by      map[string][]*Daemon
+	started map[string]*Process
+}
+
+func newRefusals() refusals {
+	return refusals{by: map[string][]*Daemon{}, started: map[string]*Process{}}
+}
+
+func (w *World) noteRefusal(by *Daemon, attempt string) {
+	if !w.Large {
+		w.refusals.by[attempt] = append(w.refusals.by[attempt], by)
+		w.checkRefusals(attempt)
+	}
+}
+
+func (w *World) noteStart(p *Process) {
+	if !w.Large {
+		w.refusals.started[p.Attempt] = p
+		w.checkRefusals(p.Attempt)
+	}
+}
+
+func (w *World) checkRefusals(attempt string) {
+	p := w.refusals.started[attempt]
+	if p == nil {
+		return
+	}
+	for _, by := range w.refusals.by[attempt] {
+		for d := p.Node; d != nil; d = d.Parent {
+			if d == by {
+				w.Violate("%s has refused an attempt of %s that starts on %s", by.Peer.Name, p.Task(), p.Node.Peer.Name)
+			}
+		}
+	}
+}
