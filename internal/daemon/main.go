@@ -137,12 +137,16 @@ func (c *commandLine) exit(code int, err error) int {
 
 func serve(settings *config.Settings, options Options, hangups <-chan os.Signal, load func() (*config.Settings, error)) error {
 	ctx, release := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
-	defer release()
-	manager := newServiceManager()
+	manager, announced := newServiceManager(), make(chan struct{})
 	context.AfterFunc(ctx, func() {
 		release() // A second signal ends the process at once.
 		manager.stopping()
+		close(announced)
 	})
+	defer func() {
+		release()
+		<-announced // Else the process may be gone before it has said so.
+	}()
 
 	paceCollector()
 	level := new(slog.LevelVar)
