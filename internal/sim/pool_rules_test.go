@@ -196,6 +196,17 @@ func TestASilentMachineIsReplacedButNotStoppedUntilItIsForgotten(t *testing.T) {
 	}
 }
 
+// A provider may be slow to list a new machine, but that is no reason to wait for one whose node has come and gone.
+func TestAMachineThatDiesAsItJoinsIsReplacedPromptly(t *testing.T) {
+	p := newPoolTrial(t, routes.Wait, nil)
+	p.boot, p.slowest = 10*time.Millisecond, 0
+	p.coordinator.Submit(sized("a", 1, time.Hour))
+	p.RunUntil(time.Millisecond, time.Minute, func() bool { return len(p.zone.Core().(*branch.Core).Children()) > 0 })
+	p.kill(p.instances[0])
+	p.Run(20 * time.Second)
+	p.wantMachines(2, 1)
+}
+
 func TestShrinkMovesAServiceAndTakesTheEmptiestNode(t *testing.T) {
 	p := newPoolTrial(t, routes.Wait, nil)
 	p.coordinator.Submit(sized("a", 1, time.Hour), sized("b", 1, time.Hour), sized("short", 2, 5*time.Minute))

@@ -170,7 +170,7 @@ func (c *Core) reviewBoot(m *machine) {
 // writeOff gives up a machine that neither its provider nor its link knows of any more.
 func (c *Core) writeOff(m *machine) {
 	if m.State == tier.MachineBooting {
-		c.failBoot(m, m.Name+" ended before it had joined")
+		c.failBoot(m, m.Name+" ended before it was ready for work")
 	} else {
 		c.j.Warn("the machine %s has ended unasked", m.Name)
 	}

@@ -177,7 +177,7 @@ func (c *Core) listed(machines []provider.Machine, err error) {
 			}
 		case m.reachable():
 			m.misses = 0
-		case m.State != tier.MachineBooting || (m.Started && l.askedAt.After(m.settledAt) && (m.listed || !lagging(m))):
+		case m.State != tier.MachineBooting || m.child != nil || (m.Started && l.askedAt.After(m.settledAt) && (m.listed || !lagging(m))):
 			m.misses++
 		}
 	}
