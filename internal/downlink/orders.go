@@ -29,16 +29,19 @@ func (c *Child) enqueue(o *order) {
 	c.wake()
 }
 
+// replace makes o its attempt's only order. A second would outlive Done, and could start it again.
+func (c *Child) replace(o *order) {
+	c.Done(o.id)
+	c.orders[o.id] = o
+	c.enqueue(o)
+}
+
 // Offer sends an attempt to the child until that is acknowledged. The choice must be stored in the
 // same turn, and offered again by a rebuilt core for as long as the attempt is not known to run.
 // An attempt that has been cancelled must not be offered.
 func (c *Child) Offer(work *tier.Work, offer tier.Offer) {
-	// An attempt has one order at a time. A second would outlive Done, and start it again.
-	c.Done(offer.ID)
 	offer.Work = work.Key
-	o := &order{id: offer.ID, work: work, offer: &offer}
-	c.orders[o.id] = o
-	c.enqueue(o)
+	c.replace(&order{id: offer.ID, work: work, offer: &offer})
 	if work.Spec.IsFenced() && c.LongestLease == 0 {
 		// The child may have moved here with leases below it that another parent gave.
 		c.noteGrant(c.set.j.Now.Add(c.set.lease.Length))
@@ -50,10 +53,7 @@ func (c *Child) Offer(work *tier.Work, offer tier.Offer) {
 // Cancel sends the order to end an attempt, in place of any offer of it that is unacknowledged.
 // The child answers with a final report, even if it never had the offer.
 func (c *Child) Cancel(cancel tier.Cancel, fenced bool) {
-	c.Done(cancel.ID)
-	o := &order{id: cancel.ID, cancel: &cancel, fenced: fenced}
-	c.orders[o.id] = o
-	c.enqueue(o)
+	c.replace(&order{id: cancel.ID, cancel: &cancel, fenced: fenced})
 	if fenced {
 		c.fencedCancels++
 	}
