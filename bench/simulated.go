@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/sim"
+	"github.com/tasktier/tasktier/internal/testkit/sim"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/client"
-	"github.com/tasktier/tasktier/internal/devtree"
+	"github.com/tasktier/tasktier/internal/node/sweep"
 )
 
 // The levels, from the top. The cluster's is also its name, and that of the coordinator's one tier.
@@ -68,7 +68,7 @@ func (b *bench) withTree(ctx context.Context, l layout, use func(context.Context
 				m.stop()
 			}
 		}
-		err = errors.Join(err, devtree.Sweep(t.dir))
+		err = errors.Join(err, sweep.Dir(t.dir))
 	}()
 	if err := t.start(ctx, fail); err != nil {
 		return err

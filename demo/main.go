@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/tasktier/tasktier/internal/devtree"
-	"github.com/tasktier/tasktier/internal/progress"
+	"github.com/tasktier/tasktier/internal/cli/devtree"
+	"github.com/tasktier/tasktier/internal/cli/progress"
 	"github.com/tasktier/tasktier/task"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/client"
-	"github.com/tasktier/tasktier/internal/devtree"
+	"github.com/tasktier/tasktier/internal/cli/devtree"
 	"github.com/tasktier/tasktier/task"
 )
 

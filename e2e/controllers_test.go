@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
 )
 

@@ -1,2 +1,2 @@
-// Package e2e holds the tests that run the real programs together. They use internal/harness.
+// Package e2e holds the tests that run the real programs together. They use internal/testkit/harness.
 package e2e

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/deadhand"
-	"github.com/tasktier/tasktier/internal/harness"
-	"github.com/tasktier/tasktier/internal/peon/proc"
+	"github.com/tasktier/tasktier/internal/node/peon/proc"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )

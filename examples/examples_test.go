@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/tasktier/tasktier/client"
-	"github.com/tasktier/tasktier/internal/devtree"
-	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/cli/devtree"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
 )
 

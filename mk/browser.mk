@@ -9,4 +9,4 @@ test-browser:
 	$(GO_TEST) -tags browser -count=1 ./e2e/browser $(if $(SCREENSHOTS),-args -screenshots=$(abspath $(SCREENSHOTS)))
 
 check-dashboard:
-	$(TSC) --project internal/ui
+	$(TSC) --project internal/api/ui

@@ -4,8 +4,8 @@ package main
 import (
 	"os"
 
-	"github.com/tasktier/tasktier/internal/peon"
-	"github.com/tasktier/tasktier/internal/peon/protocol"
+	"github.com/tasktier/tasktier/internal/node/peon"
+	"github.com/tasktier/tasktier/internal/node/peon/protocol"
 	"github.com/tasktier/tasktier/internal/version"
 )
 

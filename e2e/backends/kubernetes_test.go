@@ -9,12 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/config"
-	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/backend/kubernetes"
+	"github.com/tasktier/tasktier/internal/backend/managed"
 	"github.com/tasktier/tasktier/internal/runner"
-	"github.com/tasktier/tasktier/internal/runner/conformance"
-	"github.com/tasktier/tasktier/internal/runner/kubernetes"
-	"github.com/tasktier/tasktier/internal/runner/managed"
+	"github.com/tasktier/tasktier/internal/testkit/conformance"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier/leaf"
 )
@@ -105,7 +104,7 @@ func startKubernetes(t *testing.T) (*site, conformance.Subject) {
 	s.run("kubectl", "apply", "-f", manifest)
 	s.await(" Ready", "kubectl", "get", "nodes")
 	t.Log(s.run("kubectl", "get", "nodes", "--output=wide"))
-	settings := config.Kubernetes{
+	settings := kubernetes.Config{
 		Kubeconfig: s.kubeconfig("leaf", s.run("kubectl", "create", "token", "tasktier")),
 		Image:      image, Template: s.write("pod.yaml", podTemplate), ResourceNames: map[string]string{"seat": "example.com/seat"},
 	}
@@ -148,7 +147,7 @@ func TestKubernetes(t *testing.T) {
 }
 
 func kubernetesEndings(t *testing.T, s *site, subject conformance.Subject) {
-	r := conformance.NewRigWith(t, subject, config.Managed{QueueTimeout: 10 * time.Second})
+	r := conformance.NewRigWith(t, subject, managed.Policy{QueueTimeout: 10 * time.Second})
 	if state := r.State(); len(state.Largest) != 1 || state.Capacity.MilliCPU < 1000 || state.Capacity.Named["seat"] != 1 {
 		t.Errorf("the cluster shows as %+v", state)
 	}

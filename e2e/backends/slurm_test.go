@@ -8,11 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/backend/managed"
+	"github.com/tasktier/tasktier/internal/backend/slurm"
 	"github.com/tasktier/tasktier/internal/runner"
-	"github.com/tasktier/tasktier/internal/runner/conformance"
-	"github.com/tasktier/tasktier/internal/runner/managed"
-	"github.com/tasktier/tasktier/internal/runner/slurm"
+	"github.com/tasktier/tasktier/internal/testkit/conformance"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier/leaf"
 )
@@ -47,7 +46,7 @@ PartitionName=urgent Nodes=ALL PriorityTier=2
 
 func startSlurm(t *testing.T) (*site, conformance.Subject) {
 	s := newSite(t, "slurm")
-	settings := config.Slurm{Dir: s.path("jobs"), Conf: s.write("slurm.conf", slurmConf)}
+	settings := slurm.Config{Dir: s.path("jobs"), Conf: s.write("slurm.conf", slurmConf)}
 	s.write("cgroup.conf", "ConstrainRAMSpace=yes\nConstrainSwapSpace=yes\n")
 	s.write("gres.conf", "Name=seat Count=2 Flags=CountOnly\n")
 	s.env = append(s.env, "SLURM_CONF="+settings.Conf)
@@ -78,7 +77,7 @@ func TestSlurm(t *testing.T) {
 	t.Run("pool", func(t *testing.T) { grow(t, c) })
 	t.Run("resources", func(t *testing.T) { slurmResources(t, s, subject) })
 	t.Run("a forgotten job keeps its result", func(t *testing.T) {
-		r := conformance.NewRigWith(t, subject, config.Managed{LostAfter: time.Second})
+		r := conformance.NewRigWith(t, subject, managed.Policy{LostAfter: time.Second})
 		l := r.Hold(r.Shell(conformance.Held + `echo 5 >"$TASK_RESULT"; exit 7`))
 		r.Restart(func() {
 			r.Let(l)

@@ -10,11 +10,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
-	"github.com/tasktier/tasktier/internal/harness"
-	"github.com/tasktier/tasktier/internal/runner/command"
-	"github.com/tasktier/tasktier/internal/runner/conformance"
-	"github.com/tasktier/tasktier/internal/runner/managed"
+	"github.com/tasktier/tasktier/internal/backend/command"
+	"github.com/tasktier/tasktier/internal/backend/managed"
+	"github.com/tasktier/tasktier/internal/testkit/conformance"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -30,7 +31,7 @@ func TestCommand(t *testing.T) {
 	programs, _ := conformance.LocalPrograms(t)
 	c := cluster{kind: "command", Subject: conformance.Subject{
 		Connect: func(owner string) (managed.Manager, error) { return command.New(programs, owner), nil },
-		Poll:    programs.Poll, Shared: t.TempDir(), Small: task.Resources{MilliCPU: 100}, Whole: task.Resources{MilliCPU: 8000},
+		Poll:    50 * time.Millisecond, Shared: t.TempDir(), Small: task.Resources{MilliCPU: 100}, Whole: task.Resources{MilliCPU: 8000},
 	}}
 	c.settings = []string{
 		"command.start=" + programs.Start, "command.status=" + programs.Status, "command.list=" + programs.List,

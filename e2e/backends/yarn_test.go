@@ -13,11 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/backend/managed"
+	"github.com/tasktier/tasktier/internal/backend/yarn"
 	"github.com/tasktier/tasktier/internal/runner"
-	"github.com/tasktier/tasktier/internal/runner/conformance"
-	"github.com/tasktier/tasktier/internal/runner/managed"
-	"github.com/tasktier/tasktier/internal/runner/yarn"
+	"github.com/tasktier/tasktier/internal/testkit/conformance"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier/leaf"
 )
@@ -88,7 +87,7 @@ func startYARN(t *testing.T) (_ conformance.Subject, manager, node *server) {
 	manager = s.serve("resourcemanager", java("resourcemanager.ResourceManager")...)
 	node = s.serve("nodemanager", java("nodemanager.NodeManager")...)
 	until(t, "YARN has a node", func() bool { return strings.Contains(yarnGet("/nodes"), "RUNNING") })
-	settings := config.YARN{URLs: strings.Split(yarnURLs, ","), User: "root", DefaultMemory: 128 << 20}
+	settings := yarn.Config{URLs: strings.Split(yarnURLs, ","), User: "root", DefaultMemory: 128 << 20}
 	return conformance.Subject{
 		Connect: func(owner string) (managed.Manager, error) {
 			return yarn.New(settings, owner, slog.New(slog.DiscardHandler))
@@ -126,7 +125,7 @@ func TestYARN(t *testing.T) {
 		}
 	})
 	t.Run("its own endings", func(t *testing.T) {
-		r := conformance.NewRigWith(t, subject, config.Managed{LostAfter: time.Second})
+		r := conformance.NewRigWith(t, subject, managed.Policy{LostAfter: time.Second})
 		r.Expect(r.Start(glutton(r)), task.ReasonOutOfMemory)
 		forger := r.Start(r.Shell(`echo "tasktier-end 1 own exit 0" >&2; echo "exited with exitCode: 0" >&2; exit 3`))
 		if run := r.Expect(forger, task.ReasonExitCode); *run.ExitCode != 3 || !strings.Contains(r.Output(forger, runner.Stderr), "exitCode") {

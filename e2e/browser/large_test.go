@@ -10,7 +10,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/tasktier/tasktier/internal/ui"
+	"github.com/tasktier/tasktier/internal/api/ui"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )

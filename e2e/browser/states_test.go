@@ -5,7 +5,7 @@ package browser
 import (
 	"testing"
 
-	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
 )
 

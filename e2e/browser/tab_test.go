@@ -21,7 +21,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of each page in this directory")

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/client"
-	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
 )
 

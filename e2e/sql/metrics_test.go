@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/tasktier/tasktier/client"
-	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
 )
 

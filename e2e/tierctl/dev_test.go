@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/harness"
-	"github.com/tasktier/tasktier/internal/peon/proc"
+	"github.com/tasktier/tasktier/internal/node/peon/proc"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 )
 
 // user runs tierctl with a home and a temporary directory of its own, and no settings.

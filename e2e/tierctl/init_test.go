@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tasktier/tasktier/internal/deploy"
-	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/cli/deploy"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 )
 
 // operator is a user who deploys on loopback addresses, which stand for hosts.

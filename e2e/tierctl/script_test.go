@@ -11,8 +11,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/tasktier/tasktier/internal/devtree"
-	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/cli/devtree"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 )
 
 // TestScripts gives each script a tree of its own: n1 in az-a and n2 in az-b.

@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/tasktier/tasktier/internal/spelling"
+	"github.com/tasktier/tasktier/internal/text/spelling"
 	"github.com/tasktier/tasktier/task"
 )
 

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/loop"
+	"github.com/tasktier/tasktier/internal/host/loop"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/internal/version"
 	"github.com/tasktier/tasktier/tier"
 )

@@ -4,7 +4,7 @@ import (
 	"log/slog"
 	"net/http"
 
-	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )

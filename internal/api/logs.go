@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/internal/runner"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/tier"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )

@@ -7,8 +7,8 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/tasktier/tasktier/internal/loop"
-	"github.com/tasktier/tasktier/internal/store"
+	"github.com/tasktier/tasktier/internal/host/loop"
+	"github.com/tasktier/tasktier/internal/host/store"
 	"github.com/tasktier/tasktier/task"
 )
 

@@ -1,7 +1,7 @@
 package api
 
 import (
-	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/task"
 )
 

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"runtime/debug"
 
-	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/host/auth"
 )
 
 // Route describes one operation, both to the router and to the OpenAPI document.

@@ -14,9 +14,9 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/api/ui"
+	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/internal/runner"
-	"github.com/tasktier/tasktier/internal/ui"
 	"github.com/tasktier/tasktier/tier"
 )
 

@@ -3,7 +3,7 @@ package api
 import (
 	"net/http"
 
-	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/task"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tasktier/tasktier/client"
-	"github.com/tasktier/tasktier/internal/textfile"
+	"github.com/tasktier/tasktier/internal/text/textfile"
 	"github.com/tasktier/tasktier/task"
 )
 

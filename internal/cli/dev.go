@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tasktier/tasktier/internal/devtree"
+	"github.com/tasktier/tasktier/internal/cli/devtree"
 )
 
 type devOptions struct {

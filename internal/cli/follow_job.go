@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tasktier/tasktier/client"
-	"github.com/tasktier/tasktier/internal/progress"
+	"github.com/tasktier/tasktier/internal/cli/progress"
 	"github.com/tasktier/tasktier/task"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tasktier/tasktier/internal/deploy"
+	"github.com/tasktier/tasktier/internal/cli/deploy"
 )
 
 type initOptions struct {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tasktier/tasktier/internal/runner/peons/roster"
+	"github.com/tasktier/tasktier/internal/node/roster"
 )
 
 func (a *app) keepaliveCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tasktier/tasktier/client"
-	"github.com/tasktier/tasktier/internal/progress"
+	"github.com/tasktier/tasktier/internal/cli/progress"
 	"github.com/tasktier/tasktier/task"
 )
 

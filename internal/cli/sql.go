@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tasktier/tasktier/client"
-	"github.com/tasktier/tasktier/internal/textfile"
+	"github.com/tasktier/tasktier/internal/text/textfile"
 	"github.com/tasktier/tasktier/tier"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tasktier/tasktier/client"
-	"github.com/tasktier/tasktier/internal/taskfile"
+	"github.com/tasktier/tasktier/internal/cli/taskfile"
 	"github.com/tasktier/tasktier/task"
 )
 

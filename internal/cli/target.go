@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tasktier/tasktier/client"
+	"github.com/tasktier/tasktier/internal/cli/devtree"
 	"github.com/tasktier/tasktier/internal/config"
-	"github.com/tasktier/tasktier/internal/devtree"
 	"github.com/tasktier/tasktier/task"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tasktier/tasktier/internal/spelling"
+	"github.com/tasktier/tasktier/internal/text/spelling"
 	"github.com/tasktier/tasktier/task"
 )
 

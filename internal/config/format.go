@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/textfile"
+	"github.com/tasktier/tasktier/internal/text/textfile"
 	"github.com/tasktier/tasktier/task"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/viper"
 
-	"github.com/tasktier/tasktier/internal/spelling"
+	"github.com/tasktier/tasktier/internal/text/spelling"
 )
 
 // Sources is where settings come from, from the lowest precedence to the highest.

@@ -8,7 +8,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/tasktier/tasktier/internal/textfile"
+	"github.com/tasktier/tasktier/internal/text/textfile"
 )
 
 const blanks = " \t\f\u00a0"

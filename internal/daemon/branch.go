@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/tasktier/tasktier/internal/api"
-	"github.com/tasktier/tasktier/internal/auth"
-	"github.com/tasktier/tasktier/internal/gossip"
+	"github.com/tasktier/tasktier/internal/host/auth"
+	"github.com/tasktier/tasktier/internal/host/gossip"
 	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/branch"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/tasktier/tasktier/internal/api"
-	"github.com/tasktier/tasktier/internal/coordinator"
-	"github.com/tasktier/tasktier/internal/link"
+	"github.com/tasktier/tasktier/internal/core/coordinator"
+	"github.com/tasktier/tasktier/internal/host/link"
 	"github.com/tasktier/tasktier/internal/version"
 	"github.com/tasktier/tasktier/tier"
 )

@@ -16,12 +16,12 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/internal/api"
-	"github.com/tasktier/tasktier/internal/auth"
+	"github.com/tasktier/tasktier/internal/api/metrics"
+	"github.com/tasktier/tasktier/internal/api/sql"
 	"github.com/tasktier/tasktier/internal/config"
-	"github.com/tasktier/tasktier/internal/metrics"
-	"github.com/tasktier/tasktier/internal/query"
+	"github.com/tasktier/tasktier/internal/host/auth"
+	"github.com/tasktier/tasktier/internal/host/store"
 	"github.com/tasktier/tasktier/internal/runner"
-	"github.com/tasktier/tasktier/internal/store"
 	"github.com/tasktier/tasktier/internal/version"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -56,7 +56,7 @@ type Daemon struct {
 	client *http.Client
 	api    *api.Server
 
-	rows    query.Daemon
+	rows    sql.Daemon
 	metrics *metrics.Metrics
 
 	// ctx ends when the daemon is to stop, and fail ends it with a reason.

@@ -8,8 +8,8 @@ import (
 	"github.com/tasktier/tasktier/client"
 	"github.com/tasktier/tasktier/internal/config"
 	"github.com/tasktier/tasktier/internal/daemon"
-	"github.com/tasktier/tasktier/internal/harness"
 	"github.com/tasktier/tasktier/internal/runner"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier/leaf"
 )

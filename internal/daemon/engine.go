@@ -4,11 +4,11 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/tasktier/tasktier/internal/auth"
-	"github.com/tasktier/tasktier/internal/link"
-	"github.com/tasktier/tasktier/internal/loop"
-	"github.com/tasktier/tasktier/internal/metrics"
-	"github.com/tasktier/tasktier/internal/store"
+	"github.com/tasktier/tasktier/internal/api/metrics"
+	"github.com/tasktier/tasktier/internal/host/auth"
+	"github.com/tasktier/tasktier/internal/host/link"
+	"github.com/tasktier/tasktier/internal/host/loop"
+	"github.com/tasktier/tasktier/internal/host/store"
 	"github.com/tasktier/tasktier/internal/version"
 	"github.com/tasktier/tasktier/tier"
 )

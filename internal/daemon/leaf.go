@@ -4,9 +4,9 @@ import (
 	"sync/atomic"
 
 	"github.com/tasktier/tasktier/internal/api"
-	"github.com/tasktier/tasktier/internal/loop"
+	"github.com/tasktier/tasktier/internal/host/loop"
+	"github.com/tasktier/tasktier/internal/host/store"
 	"github.com/tasktier/tasktier/internal/runner"
-	"github.com/tasktier/tasktier/internal/store"
 	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/leaf"
 )

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/tasktier/tasktier/internal/auth"
 	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/internal/version"
 )
 

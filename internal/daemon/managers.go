@@ -3,21 +3,20 @@ package daemon
 import (
 	"errors"
 
-	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/backend/command"
+	"github.com/tasktier/tasktier/internal/backend/kubernetes"
+	"github.com/tasktier/tasktier/internal/backend/managed"
+	"github.com/tasktier/tasktier/internal/backend/slurm"
+	"github.com/tasktier/tasktier/internal/backend/yarn"
 	"github.com/tasktier/tasktier/internal/provider/borrowed"
 	"github.com/tasktier/tasktier/internal/provider/nodespec"
-	"github.com/tasktier/tasktier/internal/runner/command"
-	"github.com/tasktier/tasktier/internal/runner/kubernetes"
-	"github.com/tasktier/tasktier/internal/runner/managed"
-	"github.com/tasktier/tasktier/internal/runner/slurm"
-	"github.com/tasktier/tasktier/internal/runner/yarn"
 	"github.com/tasktier/tasktier/provider"
 )
 
 // clusterManager is one that a leaf runs its tasks in, or a pool its nodes.
 type clusterManager struct {
-	settings config.Managed
-	connect  func(owner string) (managed.Manager, error)
+	policy  managed.Policy
+	connect func(owner string) (managed.Manager, error)
 	// tierMaster and scratch are as in borrowed.Config.
 	tierMaster, scratch string
 }
@@ -26,17 +25,24 @@ type clusterManager struct {
 func (d *Daemon) clusterManager(kind string) clusterManager {
 	switch s := d.Settings(); kind {
 	case "kubernetes":
-		c := *s.Kubernetes()
-		return clusterManager{c.Managed, func(owner string) (managed.Manager, error) { return kubernetes.New(c, owner) }, c.TierMaster, ""}
+		k := s.Kubernetes()
+		c := kubernetes.Config{
+			Kubeconfig: k.Kubeconfig, Context: k.Context, Namespace: k.Namespace, Image: k.Image, Template: k.Template,
+			ResourceNames: k.ResourceNames, Limit: k.Limit,
+		}
+		return clusterManager{managed.Policy(k.Managed), func(owner string) (managed.Manager, error) { return kubernetes.New(c, owner) }, k.TierMaster, ""}
 	case "slurm":
-		c := *s.Slurm()
-		return clusterManager{c.Managed, func(owner string) (managed.Manager, error) { return slurm.New(c, owner) }, c.TierMaster, c.Scratch}
+		k := s.Slurm()
+		c := slurm.Config{Dir: k.Dir, Partition: k.Partition, Bin: k.Bin, Conf: k.Conf, Options: k.Options}
+		return clusterManager{managed.Policy(k.Managed), func(owner string) (managed.Manager, error) { return slurm.New(c, owner) }, k.TierMaster, k.Scratch}
 	case "yarn":
-		c := *s.YARN()
-		return clusterManager{c.Managed, func(owner string) (managed.Manager, error) { return yarn.New(c, owner, d.log) }, c.TierMaster, ""}
+		k := s.YARN()
+		c := yarn.Config{URLs: k.URLs, User: k.User, Queue: k.Queue, CAFile: k.CAFile, DefaultMemory: k.DefaultMemory}
+		return clusterManager{managed.Policy(k.Managed), func(owner string) (managed.Manager, error) { return yarn.New(c, owner, d.log) }, k.TierMaster, ""}
 	default:
-		c := *s.Command()
-		return clusterManager{c.Managed, func(owner string) (managed.Manager, error) { return command.New(c, owner), nil }, c.TierMaster, ""}
+		k := s.Command()
+		c := command.Config{Start: k.Start, Status: k.Status, List: k.List, Stop: k.Stop, Logs: k.Logs, Env: k.Env, Timeout: k.Timeout}
+		return clusterManager{managed.Policy(k.Managed), func(owner string) (managed.Manager, error) { return command.New(c, owner), nil }, k.TierMaster, ""}
 	}
 }
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tasktier/tasktier/internal/gossip"
-	"github.com/tasktier/tasktier/internal/link"
+	"github.com/tasktier/tasktier/internal/host/gossip"
+	"github.com/tasktier/tasktier/internal/host/link"
 	"github.com/tasktier/tasktier/internal/version"
 	"github.com/tasktier/tasktier/tier"
 )

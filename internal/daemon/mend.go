@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tasktier/tasktier/internal/config"
-	"github.com/tasktier/tasktier/internal/store"
+	"github.com/tasktier/tasktier/internal/host/store"
 	"github.com/tasktier/tasktier/tier"
 )
 

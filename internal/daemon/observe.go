@@ -3,18 +3,18 @@ package daemon
 import (
 	"context"
 
-	"github.com/tasktier/tasktier/internal/auth"
-	"github.com/tasktier/tasktier/internal/coordinator"
-	"github.com/tasktier/tasktier/internal/metrics"
-	"github.com/tasktier/tasktier/internal/query"
-	"github.com/tasktier/tasktier/internal/row"
+	"github.com/tasktier/tasktier/internal/api/metrics"
+	"github.com/tasktier/tasktier/internal/api/sql"
+	"github.com/tasktier/tasktier/internal/core/coordinator"
+	"github.com/tasktier/tasktier/internal/core/row"
+	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/internal/version"
 	"github.com/tasktier/tasktier/tier/branch"
 )
 
 // SQL and metrics find these by assertion.
 var (
-	_ query.Coordinator   = (*coordinator.Core)(nil)
+	_ sql.Coordinator     = (*coordinator.Core)(nil)
 	_ metrics.Coordinator = (*coordinator.Core)(nil)
 	_ metrics.Pool        = (*branch.Core)(nil)
 )
@@ -32,6 +32,6 @@ func observe[C core](d *Daemon, e *engine[C]) {
 
 // serveObservers adds SQL and metrics to the API.
 func (d *Daemon) serveObservers() {
-	query.Serve(d.api, d.rows)
+	sql.Serve(d.api, d.rows)
 	d.api.Mount("/metrics", auth.Read, d.metrics)
 }

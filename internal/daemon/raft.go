@@ -3,8 +3,8 @@ package daemon
 import (
 	"net/http"
 
-	"github.com/tasktier/tasktier/internal/auth"
-	"github.com/tasktier/tasktier/internal/store"
+	"github.com/tasktier/tasktier/internal/host/auth"
+	"github.com/tasktier/tasktier/internal/host/store"
 )
 
 // openRaft opens the store of a coordinator or branch.

@@ -1,9 +1,9 @@
 package daemon
 
 import (
+	"github.com/tasktier/tasktier/internal/backend/managed"
+	noderunner "github.com/tasktier/tasktier/internal/node/runner"
 	"github.com/tasktier/tasktier/internal/runner"
-	"github.com/tasktier/tasktier/internal/runner/managed"
-	"github.com/tasktier/tasktier/internal/runner/peons"
 	"github.com/tasktier/tasktier/tier"
 )
 
@@ -12,7 +12,7 @@ func newRunner(d *Daemon, sink runner.Sink) (runner.Runner, error) {
 	s := d.Settings()
 	switch s.Tier.Kind {
 	case tier.Node:
-		return peons.New(peons.Config{
+		return noderunner.New(noderunner.Config{
 			DataDir: d.dir.Path(), Capacity: s.Node.Capacity, User: s.Node.User, LogLimit: s.Node.LogLimit,
 			FirstPort: s.Node.Ports.First, LastPort: s.Node.Ports.Last, Host: d.host(),
 			DeadhandTimeout: s.Deadhand.Timeout, DeadhandInterval: s.Deadhand.Interval, DeadhandHost: s.Deadhand.Host,
@@ -21,7 +21,7 @@ func newRunner(d *Daemon, sink runner.Sink) (runner.Runner, error) {
 	default:
 		m := d.clusterManager(string(s.Tier.Kind))
 		return managed.New(managed.Config{
-			Managed: m.settings, Kind: string(s.Tier.Kind), DataDir: d.dir.Path(), LogLimit: s.Node.LogLimit, Log: d.log,
+			Policy: m.policy, Kind: string(s.Tier.Kind), DataDir: d.dir.Path(), LogLimit: s.Node.LogLimit, Log: d.log,
 		}, m.connect, sink)
 	}
 }

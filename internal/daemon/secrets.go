@@ -1,8 +1,8 @@
 package daemon
 
 import (
-	"github.com/tasktier/tasktier/internal/auth"
 	"github.com/tasktier/tasktier/internal/config"
+	"github.com/tasktier/tasktier/internal/host/auth"
 )
 
 // secretsOf returns what the keyring should hold. If the settings have no token, it is the one in

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/downlink"
-	"github.com/tasktier/tasktier/internal/journal"
-	"github.com/tasktier/tasktier/internal/ledger"
+	"github.com/tasktier/tasktier/internal/core/downlink"
+	"github.com/tasktier/tasktier/internal/core/journal"
+	"github.com/tasktier/tasktier/internal/core/ledger"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/placement"

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/downlink"
-	"github.com/tasktier/tasktier/internal/ledger"
-	"github.com/tasktier/tasktier/internal/summary"
+	"github.com/tasktier/tasktier/internal/core/downlink"
+	"github.com/tasktier/tasktier/internal/core/ledger"
+	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/placement"

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/downlink"
-	"github.com/tasktier/tasktier/internal/journal"
-	"github.com/tasktier/tasktier/internal/summary"
+	"github.com/tasktier/tasktier/internal/core/downlink"
+	"github.com/tasktier/tasktier/internal/core/journal"
+	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )

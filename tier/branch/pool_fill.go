@@ -1,7 +1,7 @@
 package branch
 
 import (
-	"github.com/tasktier/tasktier/internal/summary"
+	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/tier/placement"
 )
 

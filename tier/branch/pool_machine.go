@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/downlink"
+	"github.com/tasktier/tasktier/internal/core/downlink"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tasktier/tasktier/internal/journal"
+	"github.com/tasktier/tasktier/internal/core/journal"
 	"github.com/tasktier/tasktier/tier"
 )
 

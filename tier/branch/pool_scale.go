@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/autoscale"
-	"github.com/tasktier/tasktier/internal/downlink"
-	"github.com/tasktier/tasktier/internal/summary"
+	"github.com/tasktier/tasktier/internal/core/downlink"
+	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/tier"
 )
 

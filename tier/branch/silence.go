@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/downlink"
+	"github.com/tasktier/tasktier/internal/core/downlink"
 	"github.com/tasktier/tasktier/task"
 )
 

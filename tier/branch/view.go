@@ -3,8 +3,8 @@ package branch
 import (
 	"reflect"
 
-	"github.com/tasktier/tasktier/internal/downlink"
-	"github.com/tasktier/tasktier/internal/summary"
+	"github.com/tasktier/tasktier/internal/core/downlink"
+	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/tier"
 )
 

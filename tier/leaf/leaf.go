@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/journal"
-	"github.com/tasktier/tasktier/internal/ledger"
+	"github.com/tasktier/tasktier/internal/core/journal"
+	"github.com/tasktier/tasktier/internal/core/ledger"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )

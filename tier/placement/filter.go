@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tasktier/tasktier/internal/summary"
+	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )

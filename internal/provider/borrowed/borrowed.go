@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/backend/managed"
 	"github.com/tasktier/tasktier/internal/provider/nodespec"
-	"github.com/tasktier/tasktier/internal/runner/managed"
 	"github.com/tasktier/tasktier/provider"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier/leaf"

@@ -11,11 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/config"
-	"github.com/tasktier/tasktier/internal/harness"
+	"github.com/tasktier/tasktier/internal/backend/command"
 	"github.com/tasktier/tasktier/internal/provider/nodespec"
-	"github.com/tasktier/tasktier/internal/runner/command"
-	"github.com/tasktier/tasktier/internal/runner/conformance"
+	"github.com/tasktier/tasktier/internal/testkit/conformance"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/provider"
 )
 
@@ -27,7 +26,7 @@ func write(t *testing.T, script string) string {
 	return path
 }
 
-func pool(name string, programs config.Command, program string, log *bytes.Buffer) *Provider {
+func pool(name string, programs command.Config, program string, log *bytes.Buffer) *Provider {
 	spec := nodespec.Spec{
 		Pool: name, Parent: []string{"http://127.0.0.1:1"}, Token: func() string { return "the-token" },
 		Extra: map[string]string{"tier.labels.note": "it's $(true) `x`"},
@@ -98,7 +97,7 @@ func TestTheStartProgram(t *testing.T) {
 		"out of quota":                      "echo out of quota >&2; exit 75",
 		"a-n-1 1 <> auth.token = the-token": `echo "$UNIT_NAME $UNIT_CORES <$TASKTIER_AUTH_TOKEN> $(grep token "$UNIT_CONFIG")" >&2; exit 1`,
 	} {
-		programs := config.Command{Start: write(t, script), List: write(t, ""), Timeout: harness.Patience}
+		programs := command.Config{Start: write(t, script), List: write(t, ""), Timeout: harness.Patience}
 		if script == "sleep 60" {
 			programs.Timeout = 50 * time.Millisecond
 		}

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/peon/proc"
+	"github.com/tasktier/tasktier/internal/node/peon/proc"
 	"github.com/tasktier/tasktier/provider"
 )
 

@@ -18,7 +18,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/devtree"
+	"github.com/tasktier/tasktier/internal/node/sweep"
 	"github.com/tasktier/tasktier/internal/provider/nodespec"
 	"github.com/tasktier/tasktier/provider"
 	"github.com/tasktier/tasktier/task"
@@ -137,7 +137,7 @@ func (p *Provider) Stop(ctx context.Context, m provider.Machine) error {
 	}
 	var faults []error
 	for _, dir := range dirs {
-		faults = append(faults, devtree.Sweep(dir))
+		faults = append(faults, sweep.Dir(dir))
 	}
 	return errors.Join(faults...)
 }

@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tasktier/tasktier/internal/harness"
 	"github.com/tasktier/tasktier/internal/provider/nodespec"
 	"github.com/tasktier/tasktier/internal/provider/process"
+	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/provider"
 )
 

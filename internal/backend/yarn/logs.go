@@ -1,0 +1,73 @@
+package yarn
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/tasktier/tasktier/internal/backend/managed"
+	"github.com/tasktier/tasktier/internal/backend/script"
+)
+
+// split takes apart an address such as http://host:8042/node/containerlogs/CONTAINER/USER.
+func split(address string) (node, container string) {
+	node, rest, _ := strings.Cut(address, "/node/containerlogs/")
+	container, _, _ = strings.Cut(rest, "/")
+	return node, container
+}
+
+// Outcome fetches the result, which the script leaves among the container's logs.
+func (m *Manager) Outcome(ctx context.Context, u managed.Unit) (managed.Ending, error) {
+	if u.State == managed.Absent {
+		return script.Outcome(ctx, m, u) // the NodeManager may remember what the ResourceManager does not
+	}
+	return script.WithResult(ctx, m, u)
+}
+
+// Open fetches a log from the container's NodeManager, which sends a heading before it and more after.
+func (m *Manager) Open(ctx context.Context, u managed.Unit, file string, _ bool) (io.ReadCloser, error) {
+	node, container := split(u.Address)
+	if container == "" {
+		return nil, fs.ErrNotExist
+	}
+	body, err := m.rest.send(ctx, http.MethodGet, node+"/ws/v1/node/containers/"+container+"/logs/"+file, nil)
+	if statusOf(err) == http.StatusNotFound {
+		return nil, fs.ErrNotExist
+	} else if err != nil {
+		return nil, err
+	}
+	reply := bufio.NewReader(body)
+	length, err := skipHeading(reply)
+	if err != nil {
+		_ = body.Close()
+		return nil, fmt.Errorf("the NodeManager's copy of %s: %w", file, err)
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.LimitReader(reply, length), body}, nil
+}
+
+func skipHeading(reply *bufio.Reader) (length int64, err error) {
+	length = -1
+	for range 20 {
+		line, err := reply.ReadSlice('\n')
+		if err != nil {
+			return 0, err
+		}
+		switch name, value, _ := strings.Cut(strings.TrimSpace(string(line)), ":"); {
+		case name == "LogLength":
+			if length, err = strconv.ParseInt(value, 10, 64); err != nil {
+				return 0, err
+			}
+		case name == "LogContents" && length >= 0:
+			return length, nil
+		}
+	}
+	return 0, fmt.Errorf("it has no LogLength and LogContents")
+}

@@ -1,0 +1,155 @@
+// Package taskfile owns reading tasks, jobs and services from JSON and YAML as people write them.
+package taskfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tasktier/tasktier/internal/text/textfile"
+	"github.com/tasktier/tasktier/task"
+)
+
+// Document is one thing to submit, valid. Exactly one field is set.
+type Document struct {
+	Task    *task.Spec
+	Batch   []task.Spec
+	Job     *task.Job
+	Service *task.Service
+}
+
+// Parse returns every document of a file, or an error that names the file, line and field.
+// ServiceName, unless empty, names the file's service in place of its own "name".
+func Parse(file string, data []byte, serviceName string) ([]Document, error) {
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	roots, err := parseTrees(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w%s", file, err, likelyCause(text))
+	}
+	if len(roots) == 0 {
+		return nil, fmt.Errorf(`%s is empty; the least task is {"command": ["echo", "hello"]}`, file)
+	}
+	documents := make([]Document, len(roots))
+	for i, root := range roots {
+		d := &decoder{lines: map[string]int{"": root.Line}, budget: 1_000_000 + 10*len(text)}
+		if documents[i], err = d.document(root, serviceName); err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", file, d.lineOf(err), err)
+		}
+	}
+	return documents, nil
+}
+
+// likelyCause names a common slip that a file which does not parse has, ready to end a message.
+func likelyCause(text string) string {
+	for _, slip := range []struct{ pattern, advice string }{
+		{"(?m)^```", "remove the ``` lines around it"},
+		{`(?m)^\s*/[/*]`, "start a comment with #, not with // or /*"},
+		{`[\x{201c}\x{201d}]`, `use plain " quotes, not typographic ones`},
+		{`\x{a0}`, "it has a no-break space; use plain spaces"},
+		{`\A[^{[](?s:.*)\n\t`, "indent YAML with spaces, not tabs"},
+	} {
+		if regexp.MustCompile(slip.pattern).MatchString(text) {
+			return " (" + slip.advice + ")"
+		}
+	}
+	return ""
+}
+
+// parseTrees tries JSON first, because not all of it is YAML. YAML then forgives a trailing comma.
+func parseTrees(text string) ([]*yaml.Node, error) {
+	if start := strings.TrimSpace(text); !strings.HasPrefix(start, "{") && !strings.HasPrefix(start, "[") {
+		return parseYAML(text)
+	}
+	roots, err := parseJSON(text)
+	if err != nil {
+		// Not with typographic quotes, which YAML would take for part of the text.
+		if roots, yamlErr := parseYAML(text); yamlErr == nil && !strings.Contains(text, "\u201c") {
+			return roots, nil
+		}
+	}
+	return roots, err
+}
+
+func parseYAML(text string) (roots []*yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return roots, nil
+		case err != nil:
+			return nil, err
+		case len(document.Content) > 0 && !isNull(document.Content[0]):
+			roots = append(roots, document.Content[0])
+		}
+	}
+}
+
+// document tells the kinds apart by the fields that only one of them has.
+func (d *decoder) document(root *yaml.Node, serviceName string) (doc Document, err error) {
+	has := map[string]bool{}
+	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
+		has[root.Content[i].Value] = true
+	}
+	into := func(target any) error { return d.decode(root, reflect.ValueOf(target).Elem(), "") }
+	switch {
+	case root.Kind == yaml.SequenceNode || has["tasks"]:
+		doc.Batch, err = d.batch(root)
+	case has["command"]:
+		doc.Task = &task.Spec{}
+		err = validated(doc.Task, into(doc.Task))
+	case has["stages"] || has["open"]:
+		doc.Job = &task.Job{}
+		err = validated(doc.Job, into(doc.Job))
+	case has["task"] || has["replicas"]:
+		doc.Service = &task.Service{}
+		if err = into(doc.Service); serviceName != "" {
+			doc.Service.Name = serviceName
+		} else if err == nil && doc.Service.Name == "" {
+			err = invalid("name", "a service needs one; add it to the file, or give --name")
+		}
+		err = validated(doc.Service, err)
+	default:
+		if err = into(&task.Spec{}); err == nil || !strings.Contains(err.Error(), "did you mean") {
+			err = errors.New(`this is not a task (which has "command"), a job ("stages") or a service ("task")`)
+		}
+	}
+	return doc, err
+}
+
+func validated(v interface{ Validate() error }, err error) error {
+	if err != nil {
+		return err
+	}
+	return v.Validate()
+}
+
+// batch takes a list of tasks, bare or under "tasks".
+func (d *decoder) batch(root *yaml.Node) ([]task.Spec, error) {
+	var batch struct {
+		Tasks []task.Spec `json:"tasks"`
+	}
+	target, field := reflect.ValueOf(&batch).Elem(), ""
+	if root.Kind == yaml.SequenceNode {
+		target, field = target.Field(0), "tasks"
+	}
+	if err := d.decode(root, target, field); err != nil {
+		return nil, err
+	}
+	if len(batch.Tasks) == 0 {
+		return nil, invalid("tasks", "is empty")
+	}
+	for i := range batch.Tasks {
+		if err := batch.Tasks[i].Validate(); err != nil {
+			return nil, task.Within(fmt.Sprintf("tasks[%d]", i), err)
+		}
+	}
+	return batch.Tasks, nil
+}

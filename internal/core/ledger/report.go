@@ -1,0 +1,132 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/tasktier/tasktier/internal/core/summary"
+	"github.com/tasktier/tasktier/tier"
+)
+
+const (
+	// maxReports bounds the attempts in one message.
+	maxReports = 2048
+	// gatherTime is how long the news of a stocked tier may wait for more.
+	gatherTime = 50 * time.Millisecond
+)
+
+// told is the levels that a message gave an owner.
+type told struct {
+	profile   *tier.Profile
+	room      *tier.Room
+	wantLease bool
+}
+
+type flight[L any] struct {
+	told
+	changed []*Entry[L]
+	// ended counts how many of the uplink's it holds, from the first.
+	ended int
+}
+
+// retell has the owner told all levels again, even if it goes on to acknowledge the message in flight.
+func (u *uplink[L]) retell() { u.told, u.flight.told = told{}, told{} }
+
+// report sends an owner whatever it has yet to hear.
+func (l *Ledger[L]) report(u *uplink[L], wantLease bool) {
+	if !u.End.Connected() {
+		return
+	}
+	lapsed := u.End.Lapsed(u.ID)
+	if lapsed {
+		for _, e := range u.flight.changed {
+			l.tell(e)
+		}
+	}
+	room := l.summary.Room
+	if l.backedUp(u) {
+		room = summary.Closed(&room)
+	}
+	room.Yield = l.yield(u)
+	now := told{l.summary.Profile, &room, wantLease && u == l.parent}
+	m := &tier.Message{Room: &room}
+	switch {
+	case u.End.Clear() && (lapsed || l.newsDue(u, now) || l.beatDue(u, now.wantLease)):
+		m.Reports = u.load(now)
+		u.lastSent = l.j.Now
+	case !u.End.Owes():
+		return
+	case u.flight.room != nil && !summary.Same(u.flight.room, &room):
+		// The owner will have this room, not that of the message in flight, unless this one is lost.
+		u.flight.room = nil
+	}
+	u.End.Send(u.ID, m)
+}
+
+// Stocked says whether the tier has ample work waiting, and so gains nothing by showing room at once.
+// While it has, it gathers its news, since each message costs a commit at every level above.
+func (l *Ledger[L]) Stocked(stocked bool) { l.stocked = stocked }
+
+func (l *Ledger[L]) newsDue(u *uplink[L], now told) bool {
+	return u.hasNews(now) && (!l.stocked || l.j.Due(u.lastSent.Add(gatherTime)))
+}
+
+func (u *uplink[L]) hasNews(now told) bool {
+	return len(u.changed)+len(u.ended) > 0 || now.profile != u.told.profile || now.wantLease != u.told.wantLease ||
+		u.told.room == nil || !summary.Same(now.room, u.told.room)
+}
+
+// beatDue reports whether the parent needs a sign of life. Coordinators ask for theirs.
+func (l *Ledger[L]) beatDue(u *uplink[L], wantLease bool) bool {
+	if u != l.parent {
+		return false
+	}
+	beat := time.Duration(u.Standing.Beat)
+	if beat <= 0 {
+		beat = time.Second
+	}
+	if wantLease {
+		beat = min(beat, l.lease.renewEvery())
+	}
+	return l.j.Due(u.lastSent.Add(beat))
+}
+
+// load fills the next message. Ends go first, so that nobody sees more running than there is room for.
+func (u *uplink[L]) load(now told) *tier.Reports {
+	reports := &tier.Reports{WantLease: now.wantLease}
+	if now.profile != u.told.profile {
+		reports.Profile = now.profile
+	}
+	u.flight = flight[L]{told: now, ended: min(len(u.ended), maxReports)}
+	reports.Attempts = make([]tier.Report, 0, min(len(u.ended)+len(u.changed), maxReports))
+	add := func(e *Entry[L]) {
+		report := e.Report
+		report.ID = e.Offer.ID
+		reports.Attempts = append(reports.Attempts, report)
+	}
+	for _, e := range u.ended[:u.flight.ended] {
+		add(e)
+	}
+	for len(u.changed) > 0 && len(reports.Attempts) < maxReports {
+		e := u.changed[0]
+		u.changed[0], u.changed, e.queued = nil, u.changed[1:], false
+		if !e.Final() {
+			add(e)
+			u.flight.changed = append(u.flight.changed, e)
+		}
+	}
+	return reports
+}
+
+// acknowledged lets go of the attempts whose end the owner has now committed. The mark is stored no
+// later than they are forgotten.
+func (l *Ledger[L]) acknowledged(u *uplink[L]) {
+	if u.flight.ended > 0 {
+		l.j.PutLater(uplinkPrefix+u.ID, u)
+	}
+	for i, e := range u.ended[:u.flight.ended] {
+		delete(u.attempts, e.Offer.ID)
+		u.ended[i], e.uplink, u.AckedThrough = nil, nil, e.Ended
+		l.retire(e)
+	}
+	u.ended, u.told, u.flight = u.ended[u.flight.ended:], u.flight.told, flight[L]{}
+}

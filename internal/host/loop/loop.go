@@ -1,0 +1,295 @@
+// Package loop drives a core. A turn takes every waiting call, steps the core, commits its records,
+// and then carries out its effects. So batches come from load, and an idle daemon answers at once.
+package loop
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tasktier/tasktier/internal/host/store"
+	"github.com/tasktier/tasktier/tier"
+)
+
+var (
+	// ErrNotLeader means that the call did not run.
+	ErrNotLeader = errors.New("this replica does not lead")
+	// ErrUnknown means that the call ran, and what it changed may or may not have been stored.
+	ErrUnknown = errors.New("the change could not be confirmed as stored; it is safe to repeat with the same id")
+	// ErrHalted is wrapped by the error of Run when the core gives a tier.Halt.
+	ErrHalted = errors.New("stopping")
+)
+
+// Config is what a loop needs.
+type Config[C tier.Core] struct {
+	Store store.Store
+	// Build makes a core, for each tenure.
+	Build func(tier.Boot) (C, error)
+	// Carry takes each effect but Changed, Warning and Halt, on the loop's goroutine. It must not block.
+	Carry func(tier.Effect)
+	// Led, if set, is given each core once its first turn is committed, before that turn's effects.
+	// Deposed, if set, is called when that core is thrown away. Both run on the loop's goroutine.
+	Led     func(C)
+	Deposed func()
+	// Timed, if set, is told how long each turn's calls and step took, and its commit (0 for none).
+	Timed func(step, commit time.Duration)
+	Log   *slog.Logger
+}
+
+// call is one caller's part in a turn.
+type call[C any] struct {
+	before, after func(C)
+	// claimed is set by the first of the loop, to run it, and the caller, to give up.
+	claimed atomic.Bool
+	done    chan error
+}
+
+// Loop owns a core. Its methods may be called from any goroutine.
+type Loop[C tier.Core] struct {
+	config Config[C]
+	ready  chan struct{}
+	Watchers
+
+	mu      sync.Mutex
+	open    bool
+	calls   []*call[C]
+	fault   error
+	leading atomic.Bool
+}
+
+// New returns a loop that is yet to Run.
+func New[C tier.Core](config Config[C]) *Loop[C] {
+	if config.Log == nil {
+		config.Log = slog.New(slog.DiscardHandler)
+	}
+	return &Loop[C]{config: config, ready: make(chan struct{}, 1)}
+}
+
+// Leading reports whether there is a core that has committed.
+func (l *Loop[C]) Leading() bool { return l.leading.Load() }
+
+// Post runs f in a turn, unless this replica does not lead. It does not wait.
+func (l *Loop[C]) Post(f func(C)) { _ = l.enqueue(&call[C]{before: f}) }
+
+// Do runs f in a turn, and returns once that is committed.
+func (l *Loop[C]) Do(ctx context.Context, f func(C)) error { return l.DoThen(ctx, f, nil) }
+
+// Read runs f, which must change nothing and be quick, on the committed state.
+func (l *Loop[C]) Read(ctx context.Context, f func(C)) error { return l.DoThen(ctx, nil, f) }
+
+// DoThen runs before in a turn, and after, which must change nothing, once that turn is committed.
+// Either may be nil. Neither runs once DoThen has returned.
+func (l *Loop[C]) DoThen(ctx context.Context, before, after func(C)) error {
+	c := &call[C]{before: before, after: after, done: make(chan error, 1)}
+	if err := l.enqueue(c); err != nil {
+		return err
+	}
+	select {
+	case err := <-c.done:
+		return err
+	case <-ctx.Done():
+		if c.claimed.CompareAndSwap(false, true) {
+			return ctx.Err()
+		}
+		return <-c.done
+	}
+}
+
+func (l *Loop[C]) enqueue(c *call[C]) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.open {
+		return l.notLeader()
+	}
+	l.calls = append(l.calls, c)
+	select {
+	case l.ready <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+// notLeader says why, if a commit failed: on a leaf, that is most likely a full disk.
+func (l *Loop[C]) notLeader() error {
+	if l.fault != nil {
+		return fmt.Errorf("%w: its last commit failed: %w", ErrNotLeader, l.fault)
+	}
+	return ErrNotLeader
+}
+
+func (l *Loop[C]) take(open bool) []*call[C] {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	calls := l.calls
+	l.calls, l.open = nil, open
+	return calls
+}
+
+// Run drives a core for each tenure of the store. It returns nil when ctx ends.
+func (l *Loop[C]) Run(ctx context.Context) error {
+	for pause := time.Duration(0); ; {
+		tenure, err := l.config.Store.Lead(ctx)
+		led := false
+		if err == nil {
+			led, err = l.lead(ctx, tenure)
+			if _, passing := errors.AsType[commitError](err); err != nil && !passing {
+				return err
+			}
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		if led {
+			pause = 0
+		}
+		if err != nil {
+			l.noteFault(err)
+		}
+		select {
+		case <-time.After(pause):
+			pause = min(2*pause+20*time.Millisecond, time.Second)
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (l *Loop[C]) noteFault(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil && l.fault == nil {
+		l.config.Log.Warn("cannot commit; taking no work until that is possible again", "error", err)
+	}
+	l.fault = err
+}
+
+// commitError ends a tenure, but not the loop.
+type commitError struct{ error }
+
+func (e commitError) Unwrap() error { return e.error }
+
+// lead runs one core until its tenure ends, and reports whether it ever committed.
+func (l *Loop[C]) lead(ctx context.Context, tenure store.Tenure) (led bool, err error) {
+	records, err := tenure.Records()
+	if err != nil {
+		return false, commitError{err}
+	}
+	core, err := l.config.Build(tier.Boot{Now: time.Now(), Records: records, Seed: strings.ToLower(rand.Text()[:10])})
+	if err != nil {
+		return false, err
+	}
+	defer l.depose()
+	slept := suspended()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		if suspended()-slept > 100*time.Millisecond {
+			l.config.Log.Warn("this machine was suspended; starting afresh from the stored state, with no lease")
+			return led, nil
+		}
+		wake, err := l.turn(core, tenure)
+		if err != nil {
+			return led, err
+		}
+		if led = true; wake.IsZero() {
+			timer.Stop()
+		} else {
+			timer.Reset(time.Until(wake))
+		}
+		select {
+		case <-l.ready:
+		case <-timer.C:
+		case <-tenure.Ended():
+			return true, nil
+		case <-ctx.Done():
+			return true, nil
+		}
+	}
+}
+
+func (l *Loop[C]) depose() {
+	for _, c := range l.take(false) {
+		c.answer(ErrNotLeader)
+	}
+	if l.leading.Swap(false) && l.config.Deposed != nil {
+		l.config.Deposed()
+	}
+	l.signalAll()
+}
+
+func (c *call[C]) answer(err error) {
+	if c.done != nil {
+		c.done <- err
+	}
+}
+
+func (l *Loop[C]) turn(core C, tenure store.Tenure) (wake time.Time, err error) {
+	calls := l.take(true)
+	began := time.Now()
+	core.Begin(began)
+	for i, c := range calls {
+		if !c.claimed.CompareAndSwap(false, true) {
+			calls[i] = &call[C]{}
+		} else if c.before != nil {
+			c.before(core)
+		}
+	}
+	turn := core.Step()
+	stepped, commit := time.Now(), time.Duration(0)
+	if len(turn.Records) > 0 {
+		if err = tenure.Commit(turn.Records); err != nil {
+			for _, c := range calls {
+				if c.before == nil {
+					c.answer(ErrNotLeader)
+				} else {
+					c.answer(fmt.Errorf("%w: %w", ErrUnknown, err))
+				}
+			}
+			return wake, commitError{err}
+		}
+		commit = time.Since(stepped)
+	}
+	if !l.leading.Load() {
+		l.noteFault(nil)
+		if l.config.Led != nil {
+			l.config.Led(core)
+		}
+		l.leading.Store(true)
+	}
+	err = l.carry(turn.Effects)
+	for _, c := range calls {
+		if c.after != nil {
+			c.after(core)
+		}
+		c.answer(nil)
+	}
+	if l.config.Timed != nil {
+		l.config.Timed(stepped.Sub(began), commit)
+	}
+	return turn.Wake, err
+}
+
+func (l *Loop[C]) carry(effects []tier.Effect) error {
+	for _, effect := range effects {
+		if halt, ok := effect.(tier.Halt); ok {
+			return fmt.Errorf("%w: %s", ErrHalted, halt.Reason)
+		}
+	}
+	for _, effect := range effects {
+		switch e := effect.(type) {
+		case tier.Changed:
+			l.signal(e)
+		case tier.Warning:
+			l.config.Log.Warn(e.Message)
+		default:
+			l.config.Carry(effect)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,193 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/tasktier/tasktier/internal/node/peon/output"
+	"github.com/tasktier/tasktier/internal/node/peon/protocol"
+	"github.com/tasktier/tasktier/internal/runner"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier/leaf"
+)
+
+const followEvery = 25 * time.Millisecond
+
+// files knows which attempts have left something on disk, so that removing the rest costs nothing.
+type files struct {
+	kept map[string]bool
+	// doomed is those to remove, each as soon as the runner no longer holds the attempt.
+	doomed map[string]bool
+}
+
+// makeDirs lets any user pass through to a name that it knows, but list nothing, and reach no peon.
+func (r *Runner) makeDirs() error {
+	for _, dir := range []string{string(r.layout), r.layout.Tasks(), r.layout.Files()} {
+		if err := os.Mkdir(dir, 0o711); err == nil {
+			_ = os.Chmod(dir, 0o711) // whatever the umask
+		} else if !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return os.MkdirAll(r.layout.Peons(), 0o700)
+}
+
+func (r *Runner) openFiles() error {
+	if err := os.MkdirAll(r.config.DataDir, 0o700); err != nil {
+		return err
+	}
+	if err := r.makeDirs(); err != nil {
+		return err
+	}
+	if err := r.account.admit(r.config.DataDir); err != nil {
+		return err
+	}
+	r.files = files{kept: map[string]bool{}, doomed: map[string]bool{}}
+	dirs, err := os.ReadDir(r.layout.Tasks())
+	if err != nil {
+		return err
+	}
+	for _, dir := range dirs {
+		r.files.kept[dir.Name()] = true
+	}
+	outputs, err := os.ReadDir(r.layout.Files())
+	for _, file := range outputs {
+		if id := strings.TrimSuffix(file.Name(), filepath.Ext(file.Name())); task.CheckName("attempt", id) == nil {
+			r.files.kept[id] = true
+		}
+	}
+	return err
+}
+
+// Remove implements runner.Runner.
+func (r *Runner) Remove(remove leaf.Remove) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if a := r.attempts[remove.Attempt]; a != nil && a.phase == leaf.Ended {
+		r.forget(a)
+	}
+	if r.files.kept[remove.Attempt] {
+		r.files.doomed[remove.Attempt] = true
+		r.wakeChores()
+	}
+}
+
+func (r *Runner) wakeChores() {
+	select {
+	case r.chores <- struct{}{}:
+	default:
+	}
+}
+
+// doChores removes files, off the loop: a task's directory may be of any size.
+func (r *Runner) doChores() {
+	for {
+		select {
+		case <-r.ctx.Done():
+			return
+		case <-r.chores:
+		}
+		for _, id := range r.takeDoomed() {
+			if r.ctx.Err() != nil {
+				return
+			}
+			if err := r.removeFiles(id); err != nil {
+				r.log.Warn("cannot remove an attempt's files", "attempt", id, "error", err)
+			}
+		}
+	}
+}
+
+func (r *Runner) takeDoomed() (ids []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.clearDoubt()
+	for id := range r.files.doomed {
+		if r.adoption.unsettled == 0 && r.attempts[id] == nil {
+			ids = append(ids, id)
+			delete(r.files.doomed, id)
+			delete(r.files.kept, id)
+		}
+	}
+	return ids
+}
+
+func (r *Runner) removeFiles(id string) error {
+	for _, suffix := range []string{protocol.Stdout, protocol.Stderr, protocol.Inputs, protocol.Upstream} {
+		_ = syscall.Unlink(r.layout.File(id, suffix))
+	}
+	// A peon may rename an empty one for its next task at any moment, so only a full one may be entered.
+	dir := r.layout.Task(id)
+	if err := syscall.Rmdir(dir); err == nil || errors.Is(err, fs.ErrNotExist) || os.RemoveAll(dir) == nil {
+		return nil
+	}
+	// Tasks leave directories that are read-only, as Go's module cache is.
+	if root, err := os.OpenRoot(r.layout.Tasks()); err == nil {
+		defer root.Close()
+		_ = fs.WalkDir(root.FS(), id, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() && os.Geteuid() != 0 {
+				_ = root.Chmod(path, 0o700)
+			}
+			return nil
+		})
+	}
+	return os.RemoveAll(dir)
+}
+
+// Logs implements runner.Runner.
+func (r *Runner) Logs(ctx context.Context, id string, stream runner.Stream, follow bool, w io.Writer) error {
+	if err := task.CheckName("attempt", id); err != nil {
+		return err
+	}
+	if stream != runner.Stdout && stream != runner.Stderr {
+		return fmt.Errorf("%q is not a stream; ask for stdout or stderr", stream)
+	}
+	var reader *output.Reader
+	for {
+		// Asked before the read, so that the last read comes after the last write.
+		over := r.whileLive(id)
+		if reader == nil {
+			file, err := os.Open(r.layout.File(id, string(stream)))
+			if err == nil {
+				defer file.Close()
+				reader = output.NewReader(file)
+			} else if !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+		if reader != nil {
+			if err := reader.CatchUp(w); err != nil {
+				return fmt.Errorf("%s of %s: %w", stream, id, err)
+			}
+		}
+		if !follow || over == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-r.ctx.Done():
+			return errors.New("the node master is stopping")
+		case <-over:
+		case <-time.After(followEvery):
+		}
+	}
+}
+
+// whileLive returns a channel that closes when the attempt ends, or nil if it is not live.
+func (r *Runner) whileLive(id string) <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if a := r.attempts[id]; a != nil && a.phase != leaf.Ended {
+		return a.over
+	}
+	return nil
+}

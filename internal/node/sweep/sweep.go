@@ -1,0 +1,86 @@
+// Package sweep owns clearing a directory in which daemons and peons may still be at work.
+package sweep
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// stopTimeout leaves room for a task that uses all of the default kill grace.
+const stopTimeout = 30 * time.Second
+
+// Dir ends what works in a directory, and removes that. Masters are killed. A peon is
+// not, because only it can end all of its task: it does so when it sees that its directory is gone.
+func Dir(dir string) error {
+	for deadline := time.Now().Add(stopTimeout); ; time.Sleep(20 * time.Millisecond) {
+		masters, peons := workersIn(dir)
+		for _, pid := range masters {
+			// The handle pins the process, so the second look cannot go stale.
+			if process, err := os.FindProcess(pid); err == nil {
+				if programIn(dir, pid) != "" {
+					_ = process.Kill()
+				}
+				_ = process.Release()
+			}
+		}
+		var err error
+		if len(masters) == 0 {
+			if err = removeAll(dir); err == nil && len(peons) == 0 {
+				return nil
+			}
+		}
+		if left := slices.Concat(masters, peons); time.Now().After(deadline) {
+			if len(left) > 0 {
+				err = fmt.Errorf("the processes %v are still ending their tasks, and exit once each task's kill_grace is over", left)
+			}
+			return err
+		}
+	}
+}
+
+func workersIn(dir string) (masters, peons []int) {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			switch programIn(dir, pid) {
+			case "peon":
+				peons = append(peons, pid)
+			case "tiermaster", "coordinator":
+				masters = append(masters, pid)
+			}
+		}
+	}
+	return masters, peons
+}
+
+// programIn returns the name of a process's program, if that is one of ours and an argument has a
+// path in dir. This finds a pool's nodes and the peons, which are nobody's children by now, and
+// daemons that the user restarted by hand.
+func programIn(dir string, pid int) string {
+	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline")
+	program, args, _ := strings.Cut(string(data), "\x00")
+	if program = filepath.Base(program); slices.Contains([]string{"coordinator", "tiermaster", "peon"}, program) && strings.Contains(args, dir+"/") {
+		return program
+	}
+	return ""
+}
+
+// removeAll also removes directories that a task made read-only.
+func removeAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
