@@ -118,15 +118,6 @@ func TestANodeHoldsTasksToTheirLimits(t *testing.T) {
 	equal(t, "the bytes kept", len(tail), 64<<10)
 	equal(t, "the tail is kept", strings.HasSuffix(tail, "\n200000\n"), true)
 
-	greedy := harness.Shell("dd if=/dev/zero of=/dev/null bs=64M count=1")
-	greedy.Resources.Memory = 16 << 20
-	if strings.Contains(node.Log(), "without some or all cgroups") {
-		greedy.Resources.Memory = 512 << 20
-		equal(t, "it has usage figures", node.Run(greedy).PeakRSSBytes >= 64<<20, true)
-	} else {
-		equal(t, "the greedy task's reason", node.Await(node.Submit(greedy), task.Fail).Reason, task.ReasonOutOfMemory)
-	}
-
 	equal(t, "with no GPU", node.Output(node.Run(harness.Shell("echo [${CUDA_VISIBLE_DEVICES-unset}]")).ID), "[]\n")
 	holder := harness.Shell("echo $TASK_DEVICES_GPU $CUDA_VISIBLE_DEVICES ready; exec sleep 600")
 	holder.Resources.Named = map[string]int64{"gpu": 1}
@@ -136,6 +127,19 @@ func TestANodeHoldsTasksToTheirLimits(t *testing.T) {
 	given := []string{node.Output(first.ID), node.Output(second.ID)}
 	slices.Sort(given)
 	equal(t, "the devices", strings.Join(given, ""), "a a ready\nb b ready\n")
+}
+
+func TestANodeHoldsTasksToTheirMemory(t *testing.T) {
+	t.Parallel()
+	node := harness.New(t).Node("n1").Start()
+	greedy := harness.Shell("dd if=/dev/zero of=/dev/null bs=64M count=1")
+	greedy.Resources.Memory = 512 << 20
+	equal(t, "it has usage figures", node.Run(greedy).PeakRSSBytes >= 64<<20, true)
+	if strings.Contains(node.Log(), "without some or all cgroups") {
+		t.Skip("a memory limit needs cgroups that this user may make")
+	}
+	greedy.Resources.Memory = 16 << 20
+	equal(t, "the greedy task's reason", node.Await(node.Submit(greedy), task.Fail).Reason, task.ReasonOutOfMemory)
 }
 
 func TestANodeStartsDespiteADamagedTaskFile(t *testing.T) {

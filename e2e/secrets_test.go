@@ -152,7 +152,6 @@ func TestAnotherUserCanReadNothingOfADaemons(t *testing.T) {
 	t.Parallel()
 	f := harness.New(t)
 	node := f.Node("n1", "auth.token=")
-	// Only root can run tasks as another user. For anyone else, the modes below are all there is to check.
 	root := os.Geteuid() == 0
 	if root {
 		node.Set("node.user=65534")
@@ -179,11 +178,12 @@ func TestAnotherUserCanReadNothingOfADaemons(t *testing.T) {
 	if err != nil || !slices.Contains(private, token) {
 		t.Fatalf("found %v: %v", private, err)
 	}
-	if root {
-		probe := harness.Shell(`id -u; for file; do if [ -r "$file" ] || [ -w "$file" ]; then echo "$file"; fi; done`,
-			append(private, node.Config, fmt.Sprintf("/proc/%d/environ", node.PID()))...)
-		equal(t, "the task's user, and the files that are open to it", node.Output(node.Run(probe).ID), "65534\n")
+	if !root {
+		t.Skip("the modes are checked, but only root can try them with a task of another user")
 	}
+	probe := harness.Shell(`id -u; for file; do if [ -r "$file" ] || [ -w "$file" ]; then echo "$file"; fi; done`,
+		append(private, node.Config, fmt.Sprintf("/proc/%d/environ", node.PID()))...)
+	equal(t, "the task's user, and the files that are open to it", node.Output(node.Run(probe).ID), "65534\n")
 }
 
 // openToOthers reports whether a file is readable by others, who can also pass through each directory from top.

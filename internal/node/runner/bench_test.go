@@ -94,6 +94,9 @@ func BenchmarkTask(b *testing.B) {
 		memory    int64
 	}{{name: "default"}, {name: "memory-limit", memory: 64 << 20}, {name: "no-cgroups", noCgroups: true}} {
 		b.Run(c.name, func(b *testing.B) {
+			if c.memory > 0 {
+				newRig(b, Config{}).skipWithoutCgroups(b)
+			}
 			measure := func(f func()) (own, all, wall float64) {
 				began := time.Now()
 				ownBefore, belowBefore := cpuTime()

@@ -87,7 +87,7 @@ func TestMemoryLimitAndCPUWeight(t *testing.T) {
 	if strings.Contains(n.said(), "without some or all cgroups") {
 		n.run(greedy("unlimited", 1<<30), "")
 		equal(t, strings.Count(n.said(), "cgroups"), 1)
-		return
+		t.Skip("needs memory and cpu cgroups that this user may make")
 	}
 	contains(t, n.run(greedy("small", 16<<20), task.ReasonOutOfMemory).Message, "16MiB")
 	n.run(greedy("none", 0), "")
@@ -117,17 +117,17 @@ func TestMemoryLimitAndCPUWeight(t *testing.T) {
 func TestTasksAreBornInAVersion2Cgroup(t *testing.T) {
 	t.Parallel()
 	n, own := newRig(t, Config{}), ownCgroups().Unified
-	want := "/tasktier-"
-	if n.setup.Cgroups.Unified == "" && tryCgroup(own, true) == nil {
+	if n.setup.Cgroups.Unified == "" {
+		if err := tryCgroup(own, true); err != nil {
+			t.Skipf("needs a version 2 cgroup that this user may make: %v", err)
+		}
 		n.setup.Cgroups = protocol.Cgroups{Unified: own}
-	} else if n.setup.Cgroups.Unified == "" {
-		want = "ready"
 	}
 	for _, id := range []string{"first", "after-a-kill"} {
 		l := shell(id, "grep ^0:: /proc/self/cgroup\n"+unruly+"wait")
 		l.KillGrace, l.Resources.Memory = 0, 64<<20
 		tree := n.startUnruly(l)
-		contains(t, n.output(id, runner.Stdout), want)
+		contains(t, n.output(id, runner.Stdout), "/tasktier-")
 		n.Stop(leaf.Stop{Attempt: id, Reason: task.ReasonTerminated})
 		n.ends(id, task.ReasonTerminated)
 		n.allDead(tree)
@@ -161,7 +161,7 @@ func TestNodeUser(t *testing.T) {
 	_, err := New(config, &rig{})
 	if os.Geteuid() != 0 {
 		contains(t, fmt.Sprint(err), "only root can")
-		return
+		t.Skip("only root can run tasks as another user")
 	}
 	contains(t, fmt.Sprint(err), "cannot pass through "+dir)
 	must(t, errors.Join(os.Chmod(dir, 0o711), os.Chmod(filepath.Dir(dir), 0o711)))
@@ -276,18 +276,23 @@ func TestADiskThatFailsRefusesWorkAndRecovers(t *testing.T) {
 	must(t, mend())
 	n.until("the fault is over", func() bool { return n.lastCondition().Fault == "" })
 	n.run(shell("again", "echo again"), "")
+	if !mounted {
+		t.Skip("a missing directory is checked, but a full disk needs the right to mount one")
+	}
 }
 
 // rerunWithOwnMounts runs the test in a mount namespace, so that no mount can outlive it. It reports
 // false if it may not make one.
 func rerunWithOwnMounts(t *testing.T) bool {
 	t.Parallel()
-	rerun := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	rerun := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
 	rerun.Env = append(os.Environ(), "TEST_OWN_MOUNTS=1", "TEST_PEON="+peonProgram)
 	rerun.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
 	out, err := rerun.CombinedOutput()
 	if rerun.Process != nil && err != nil {
 		t.Errorf("%v: %s", err, out)
+	} else if strings.Contains(string(out), "--- SKIP") {
+		t.Skipf("%s", out)
 	}
 	return rerun.Process != nil
 }

@@ -184,7 +184,12 @@ func TestIdlePeonsRetire(t *testing.T) {
 	n.Release(leaf.Release{Attempt: "a"})
 	n.gone(process)
 	n.until("its directory is gone", func() bool { return len(n.peons()) == 0 })
-	equal(t, slices.ContainsFunc(append(cgroups, n.layout.Task("a")), exists), false)
+	equal(t, exists(n.layout.Task("a")), false)
+	t.Run("with their cgroups", func(t *testing.T) {
+		n.skipWithoutCgroups(t)
+		equal(t, len(cgroups) > 0, true)
+		equal(t, slices.ContainsFunc(cgroups, exists), false)
+	})
 	n.run(shell("b", "true"), "")
 }
 

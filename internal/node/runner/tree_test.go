@@ -14,6 +14,7 @@ import (
 
 	"github.com/tasktier/tasktier/deadhand"
 	"github.com/tasktier/tasktier/internal/node/peon/proc"
+	"github.com/tasktier/tasktier/internal/node/peon/protocol"
 	"github.com/tasktier/tasktier/internal/node/roster"
 	"github.com/tasktier/tasktier/internal/runner"
 	"github.com/tasktier/tasktier/task"
@@ -43,11 +44,22 @@ func (n *rig) startUnruly(l leaf.Launch) (tree []proc.Process) {
 	return tree
 }
 
+func (r *Runner) skipWithoutCgroups(t testing.TB) {
+	t.Helper()
+	if r.setup.Cgroups == (protocol.Cgroups{}) {
+		t.Skip("needs cgroups that this user may make")
+	}
+}
+
 func withAndWithoutCgroups(t *testing.T, test func(*testing.T, *rig)) {
-	for name, without := range map[string]bool{"as detected": false, "no cgroups": true} {
+	for name, without := range map[string]bool{"cgroups": false, "no cgroups": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, newRig(t, Config{NoCgroups: without}))
+			n := newRig(t, Config{NoCgroups: without})
+			if !without {
+				n.skipWithoutCgroups(t)
+			}
+			test(t, n)
 		})
 	}
 }
