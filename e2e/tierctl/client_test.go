@@ -79,7 +79,7 @@ func TestRunLosesNoByteWhenItsNodeMasterAndLeaderAreKilled(t *testing.T) {
 	leader := harness.Leader(replicas...)
 	tierctl := func(args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(t.Context(), filepath.Join(harness.Bin(t), "tierctl"), args...)
-		cmd.Env = []string{"HOME=" + f.Dir, "TASKTIER_TOKEN=" + f.Token, "TASKTIER_URL=" + leader.URL + "," + replicas[0].URL + "," + replicas[1].URL}
+		cmd.Env = []string{"HOME=" + f.Dir, "GORACE=" + os.Getenv("GORACE"), "TASKTIER_TOKEN=" + f.Token, "TASKTIER_URL=" + leader.URL + "," + replicas[0].URL + "," + replicas[1].URL}
 		cmd.Stderr = t.Output()
 		return cmd
 	}

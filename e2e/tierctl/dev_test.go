@@ -24,7 +24,7 @@ type user struct {
 
 func (u user) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(u.bin, "tierctl"), args...)
-	cmd.Env = []string{"HOME=" + u.home, "TMPDIR=" + u.home, "PATH=" + os.Getenv("PATH"), "TASKTIER_NAME=meant-for-another-daemon"}
+	cmd.Env = []string{"HOME=" + u.home, "TMPDIR=" + u.home, "PATH=" + os.Getenv("PATH"), "GORACE=" + os.Getenv("GORACE"), "TASKTIER_NAME=meant-for-another-daemon"}
 	return cmd
 }
 

@@ -13,12 +13,16 @@ import (
 	"testing"
 )
 
-// Bin returns the directory of the four programs, built from this checkout.
+// Bin returns the directory of the four programs, built from this checkout. If the tests have the
+// race detector so do the programs, and a race in one of them fails the test.
 func Bin(t testing.TB) string {
 	t.Helper()
 	bin, err := build()
 	if err != nil {
 		t.Fatalf("building the programs: %v", err)
+	}
+	if raceDetector {
+		t.Cleanup(func() { failOnStrayRaces(t, bin) })
 	}
 	return bin
 }
@@ -31,6 +35,9 @@ var build = sync.OnceValues(func() (string, error) {
 	}
 	root := filepath.Dir(strings.TrimSpace(string(goMod)))
 	bin := filepath.Join(root, "bin", "test")
+	if raceDetector {
+		bin += "-race"
+	}
 	if err := errors.Join(touchSources(root), os.MkdirAll(bin, 0o755)); err != nil {
 		return "", err
 	}
@@ -42,12 +49,23 @@ var build = sync.OnceValues(func() (string, error) {
 	if err := syscall.Flock(lock, syscall.LOCK_EX); err != nil {
 		return "", err
 	}
-	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", bin+"/", "./cmd/...")
-	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w\n%s", err, output)
+	goBuild := func(cgo string, args ...string) error {
+		cmd := exec.Command("go", append([]string{"build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", bin + "/"}, args...)...)
+		cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED="+cgo)
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%w\n%s", err, output)
+		}
+		return nil
 	}
-	return bin, nil
+	if !raceDetector {
+		return bin, goBuild("0", "./cmd/...")
+	}
+	return bin, errors.Join(
+		goBuild("1", "-race", "./cmd/coordinator", "./cmd/tiermaster", "./cmd/tierctl"),
+		// A peon has one goroutine, and there is one for every task.
+		goBuild("0", "./cmd/peon"),
+		os.Setenv("GORACE", raceOptions(filepath.Join(bin, strayReports))),
+	)
 })
 
 // touchSources looks at every source file. That is how go test learns that a cached result depends

@@ -105,7 +105,7 @@ func (d *Daemon) Launch() {
 	d.fleet.check(err)
 	defer log.Close()
 	cmd, gone := exec.Command(d.Program, "--config", d.Config), make(chan struct{})
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = d.Dir, log, log, append(Environ(), d.Env...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = d.Dir, log, log, append(d.fleet.environ(), d.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	d.fleet.check(cmd.Start())
 	d.cmd, d.gone, d.paused = cmd, gone, false

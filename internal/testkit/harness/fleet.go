@@ -61,6 +61,9 @@ func (f *Fleet) end() {
 	for _, d := range f.daemons {
 		d.Kill()
 	}
+	if raceDetector {
+		failOnRaces(f.t, f.Dir)
+	}
 	for _, d := range f.daemons {
 		log := d.Log()
 		if strings.Contains(log, "panic: ") || strings.Contains(log, "fatal error: ") {
@@ -189,11 +192,16 @@ func (tree *Tree) Up() *Tree {
 // Tierctl returns a command that runs tierctl against a daemon, as admin.
 func (f *Fleet) Tierctl(d *Daemon, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(f.t.Context(), filepath.Join(f.bin, "tierctl"), args...)
-	cmd.Env = append(Environ(), "TASKTIER_URL="+d.URL, "TASKTIER_TOKEN="+d.Token)
+	cmd.Env = append(f.environ(), "TASKTIER_URL="+d.URL, "TASKTIER_TOKEN="+d.Token)
 	if f.Authority != nil {
 		cmd.Env = append(cmd.Env, "TASKTIER_CA_FILE="+f.Authority.File)
 	}
 	return cmd
+}
+
+// environ has the fleet's programs, and those that they start, report their races in its directory.
+func (f *Fleet) environ() []string {
+	return append(Environ(), "GORACE="+raceOptions(filepath.Join(f.Dir, "race")))
 }
 
 // Environ is this process's environment, less what would change how a daemon behaves.

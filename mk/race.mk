@@ -1,0 +1,9 @@
+.PHONY: test-race
+
+# Every package but the simulator and the pure ones, which start no goroutine. Those are the cores
+# and all that they import, as the tests of internal/testkit/layout make sure.
+RACE_PACKAGES ?= $(filter-out $(shell go list -deps ./tier/... ./internal/core/...) $(MODULE)/internal/testkit/sim%,$(shell go list ./...))
+
+# Needs a C compiler. The harness builds the daemons with -race when the tests have it.
+test-race:
+	CGO_ENABLED=1 $(GO_TEST) -race -count=1 -timeout 20m $(RACE_PACKAGES)
