@@ -3,98 +3,128 @@ package engine
 import (
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"math"
 	"strings"
 
-	"modernc.org/libc"
-	sqlite "modernc.org/sqlite/lib"
+	"modernc.org/sqlite"
+	lib "modernc.org/sqlite/lib"
+	"modernc.org/sqlite/vtab"
 
 	"github.com/tasktier/tasktier/task"
 )
 
-// cellBytes is what a cell of a result costs beside its text.
-const cellBytes = 24
+const (
+	// cellBytes is what a cell of a result costs beside its text.
+	cellBytes = 24
+	sinkName  = "tasktier_result"
+)
 
-func (s *session) answer(text string, limits Limits) (Result, error) {
-	s.confine()
-	if code := sqlite.Xsqlite3_prepare_v2(s.tls, s.db, s.text(text), -1, s.out, 0); code != sqlite.SQLITE_OK {
-		return Result{}, s.explain(code)
+// answer has SQLite insert the result into a sink. The driver can interrupt a SELECT only until its
+// first row, and so one that then searched for ever would never give up its seat.
+func (s *session) answer(statement statement, limits Limits) (Result, error) {
+	s.statement, s.sink = statement, &sink{session: s, limits: limits}
+	// The sink is not there yet, so this also shows that the statement neither reads nor writes it.
+	err := s.confined(func(conn driverConn) error {
+		columns, err := conn.ColumnInfo(statement.text)
+		for _, c := range columns {
+			s.sink.Columns = append(s.sink.Columns, strings.ReplaceAll(c.Name, ownSchema, fullSchema))
+		}
+		return err
+	})
+	if err != nil {
+		return Result{}, s.explain(err)
 	}
-	statement := *at[uintptr](s.out)
-	defer sqlite.Xsqlite3_finalize(s.tls, statement)
-	if statement == 0 || sqlite.Xsqlite3_stmt_readonly(s.tls, statement) == 0 {
+	if len(s.sink.Columns) == 0 {
 		return Result{}, readOnly
 	}
-	if sqlite.Xsqlite3_bind_parameter_count(s.tls, statement) > 0 {
-		return Result{}, refuse("has a parameter, which nothing can fill; write the value in its place")
+	if err := s.create(sinkName); err != nil {
+		return Result{}, s.explain(err)
 	}
 	for {
-		result, err := s.collect(statement, limits)
-		if !errors.Is(err, errWidened) {
-			return result, err
+		s.sink.Rows, s.sink.bytes, s.failure = [][]any{}, 0, nil
+		err := s.confined(func(conn driverConn) error {
+			_, err := conn.ExecContext(s.ctx, "INSERT INTO "+sinkName+" "+statement.text, nil)
+			return err
+		})
+		if err == nil {
+			return s.sink.Result, nil
 		}
-		sqlite.Xsqlite3_reset(s.tls, statement)
-		s.failure = nil
+		if !errors.Is(s.failure, errWidened) {
+			return Result{}, s.explain(err)
+		}
 	}
 }
 
-func (s *session) collect(statement uintptr, limits Limits) (Result, error) {
-	result := Result{Rows: [][]any{}}
-	for i := range sqlite.Xsqlite3_column_count(s.tls, statement) {
-		name := libc.GoString(sqlite.Xsqlite3_column_name(s.tls, statement, i))
-		result.Columns = append(result.Columns, strings.ReplaceAll(name, ownSchema, fullSchema))
+// sink is the virtual table that takes a result's rows. It can only be inserted into.
+type sink struct {
+	stateless
+	Result
+	session *session
+	limits  Limits
+	bytes   int
+}
+
+func (*sink) BestIndex(*vtab.IndexInfo) error          { return errors.ErrUnsupported }
+func (*sink) Open() (vtab.Cursor, error)               { return nil, errors.ErrUnsupported }
+func (*sink) Update(int64, []vtab.Value, *int64) error { return errors.ErrUnsupported }
+func (*sink) Delete(int64) error                       { return errors.ErrUnsupported }
+
+func (k *sink) Insert(values []vtab.Value, _ *int64) error {
+	s, row := k.session, make([]any, len(values))
+	if len(k.Rows) == k.limits.Rows {
+		s.failure = refuse("the result has more than %d rows; add a LIMIT, a filter or a GROUP BY", k.limits.Rows)
+		return s.failure
 	}
-	for bytes := 0; ; {
-		switch code := sqlite.Xsqlite3_step(s.tls, statement); {
-		case code == sqlite.SQLITE_DONE:
-			return result, nil
-		case code != sqlite.SQLITE_ROW:
-			return Result{}, s.explain(code)
-		case len(result.Rows) == limits.Rows:
-			return Result{}, refuse("the result has more than %d rows; add a LIMIT, a filter or a GROUP BY", limits.Rows)
+	for i, value := range values {
+		row[i] = cell(value)
+		text, _ := row[i].(string)
+		if k.bytes += cellBytes + len(text); k.bytes > k.limits.Bytes {
+			s.failure = refuse("the result is larger than %s; add a LIMIT, or select fewer columns", task.Size(k.limits.Bytes))
+			return s.failure
 		}
-		row := make([]any, len(result.Columns))
-		for i := range row {
-			row[i] = s.cell(statement, int32(i))
-			text, _ := row[i].(string)
-			if bytes += cellBytes + len(text); bytes > limits.Bytes {
-				return Result{}, refuse("the result is larger than %s; add a LIMIT, or select fewer columns", task.Size(limits.Bytes))
-			}
-		}
-		result.Rows = append(result.Rows, row)
 	}
+	k.Rows = append(k.Rows, row)
+	s.pace.step()
+	return nil
 }
 
 // cell returns a value as JSON can carry it: a blob in hexadecimal, and an infinity as SQLite spells it.
-func (s *session) cell(statement uintptr, i int32) any {
-	switch sqlite.Xsqlite3_column_type(s.tls, statement, i) {
-	case sqlite.SQLITE_NULL:
-		return nil
-	case sqlite.SQLITE_INTEGER:
-		return sqlite.Xsqlite3_column_int64(s.tls, statement, i)
-	case sqlite.SQLITE_FLOAT:
-		if number := sqlite.Xsqlite3_column_double(s.tls, statement, i); !math.IsInf(number, 0) {
-			return number
+func cell(value vtab.Value) any {
+	switch v := value.(type) {
+	case []byte:
+		return hex.EncodeToString(v)
+	case string:
+		return strings.Clone(strings.ToValidUTF8(v, "\uFFFD"))
+	case float64:
+		if math.IsInf(v, 0) {
+			return strings.TrimPrefix(fmt.Sprint(v), "+")
 		}
-	case sqlite.SQLITE_BLOB:
-		blob := goText(sqlite.Xsqlite3_column_blob(s.tls, statement, i), sqlite.Xsqlite3_column_bytes(s.tls, statement, i))
-		return hex.EncodeToString([]byte(blob))
 	}
-	text := goText(sqlite.Xsqlite3_column_text(s.tls, statement, i), sqlite.Xsqlite3_column_bytes(s.tls, statement, i))
-	return strings.ToValidUTF8(text, "\uFFFD")
+	return value
 }
 
-// explain turns a failed call's code into an error that says what to do.
-func (s *session) explain(code int32) error {
-	message := libc.GoString(sqlite.Xsqlite3_errmsg(s.tls, s.db))
+// explain turns the driver's error into one that says what to do.
+func (s *session) explain(err error) error {
+	fault, fromSQLite := errors.AsType[*sqlite.Error](err)
 	switch {
 	case s.failure != nil:
 		return s.failure
-	case code == sqlite.SQLITE_NOMEM:
+	case s.ctx.Err() != nil:
+		return s.ctx.Err()
+	case !fromSQLite && strings.HasPrefix(err.Error(), "missing "):
+		return refuse("has a parameter, which nothing can fill; write the value in its place")
+	case !fromSQLite:
+		return err
+	}
+	code := fault.Code()
+	message := strings.TrimSuffix(strings.TrimPrefix(fault.Error(), "SQL logic error: "), fmt.Sprintf(" (%d)", code))
+	switch {
+	case code == lib.SQLITE_NOMEM:
 		return refuse("the query needs more memory than the %s that running queries share; sort, group or join fewer rows", task.Size(heapBytes))
-	case code == sqlite.SQLITE_TOOBIG:
+	case code == lib.SQLITE_TOOBIG:
 		return refuse("a value or a sorted row is larger than %s; aggregate fewer rows into one", task.Size(maxValueBytes))
-	case code == sqlite.SQLITE_AUTH, strings.HasPrefix(message, "not authorized"), strings.HasSuffix(message, "may not be modified"):
+	case code == lib.SQLITE_AUTH, strings.HasPrefix(message, "not authorized"), strings.HasSuffix(message, "may not be modified"):
 		return readOnly
 	case strings.HasPrefix(message, "no such table: "):
 		var names []string

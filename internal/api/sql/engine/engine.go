@@ -1,9 +1,8 @@
 // Package engine runs one read-only SQL statement over tables that its caller supplies, within
 // limits on time, memory and rows. It owns all contact with SQLite, and knows nothing of tasks.
 //
-// It calls SQLite's own interface, not the database/sql driver, which does not show a virtual table
-// a constraint's collation, whether its value is constant, or an IN list as a whole. Nothing of
-// SQLite is set up before the first query, and each query has a connection to itself.
+// The tables are virtual ones, through modernc's vtab. Nothing of SQLite is set up before the first
+// query, and each query has a connection to itself.
 package engine
 
 import (
@@ -58,7 +57,7 @@ var seats = func() chan int {
 // Run answers a query, in which a table may be named system.runtime.NAME too. Its error is a
 // Refusal, task.ErrOverloaded, that of ctx, or one that a table's Load gave.
 func Run(ctx context.Context, query string, tables []Table, limits Limits) (Result, error) {
-	text, err := translate(query)
+	statement, err := translate(query)
 	if err != nil {
 		return Result{}, err
 	}
@@ -80,7 +79,7 @@ func Run(ctx context.Context, query string, tables []Table, limits Limits) (Resu
 	go func() {
 		defer func() { seats <- seat }()
 		done <- withSession(ctx, seat, tables, func(s *session) (err error) {
-			result, err = s.answer(text, limits)
+			result, err = s.answer(statement, limits)
 			return err
 		})
 	}()

@@ -14,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	sqlite "modernc.org/sqlite/lib"
-
 	"github.com/tasktier/tasktier/task"
 )
 
@@ -81,8 +79,8 @@ func withPlain(t testing.TB, tables []Table, use func(*session)) {
 	defer func() { seats <- seat }()
 	err := withSession(t.Context(), seat, tables, func(s *session) error {
 		create := "CREATE TABLE plain(id TEXT, node TEXT, state TEXT, size INTEGER, cpu REAL); INSERT INTO plain SELECT * FROM items"
-		if code := sqlite.Xsqlite3_exec(s.tls, s.db, s.text(create), 0, 0, 0); code != sqlite.SQLITE_OK {
-			return s.explain(code)
+		if _, err := s.conn.ExecContext(s.ctx, create); err != nil {
+			return err
 		}
 		use(s)
 		return nil
@@ -90,6 +88,26 @@ func withPlain(t testing.TB, tables []Table, use func(*session)) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// selectPlainly reads rows as any user of the driver would, with no sink.
+func selectPlainly(s *session, query string) (Result, error) {
+	rows, err := s.conn.QueryContext(s.ctx, query)
+	if err != nil {
+		return Result{}, err
+	}
+	defer rows.Close()
+	columns, err := rows.Columns()
+	result := Result{Columns: columns, Rows: [][]any{}}
+	for err == nil && rows.Next() {
+		row, into := make([]any, len(columns)), make([]any, len(columns))
+		for i := range row {
+			into[i] = &row[i]
+		}
+		err = rows.Scan(into...)
+		result.Rows = append(result.Rows, row)
+	}
+	return result, errors.Join(err, rows.Err())
 }
 
 // Narrowed loads, lookups and our own sort must never change an answer.
@@ -101,6 +119,8 @@ func TestAnswersAreThoseOfAPlainTable(t *testing.T) {
 		"a.node = 'n2' OR a.state = 'B'", "a.size = 5", "a.size = '5'", "a.size = 2 + 3.0", "a.cpu = 0.5", "a.node = NULL",
 		"a.node IN (SELECT node FROM T WHERE state = 'A' AND size = 7)", "(a.node, a.state) = ('n1', 'A')",
 		"(a.node, a.state) IN (VALUES ('n1', 'A'), ('n2', 'B'))",
+		"'n1' = a.node", "a.node IN ('n1', 'n' || 2)", "a.node = 'n1  ' COLLATE RTRIM", "a.node COLLATE NOCASE IN ('n1', 'N1')", "a.node IN ('n1', 'n10', 5.0)",
+		"a.size IN (5, '5', 7.0)", "a.node LIKE a.node", "a.node IN ('n1', 'n2') AND a.state IN ('A', 'B')", "a.node = 'n1' AND a.node IN ('n1', 'n2')",
 	}
 	shapes := []string{
 		"SELECT * FROM T a WHERE (%s) AND (%s) ORDER BY node DESC, size, id",
@@ -118,7 +138,7 @@ func TestAnswersAreThoseOfAPlainTable(t *testing.T) {
 			for _, condition := range conditions {
 				for _, other := range []string{"1", conditions[random.IntN(len(conditions))]} {
 					query := fmt.Sprintf(shape, condition, other)
-					want, err := s.answer(strings.ReplaceAll(query, " T ", " plain "), generous)
+					want, err := selectPlainly(s, strings.ReplaceAll(query, " T ", " plain "))
 					got, failure := Run(t.Context(), strings.ReplaceAll(query, " T ", " items "), tables, generous)
 					if err != nil || failure != nil || !reflect.DeepEqual(got.Rows, want.Rows) {
 						t.Errorf("%s\n got %v %v\nwant %v %v", query, got.Rows, failure, want.Rows, err)
@@ -135,6 +155,8 @@ func TestWhatATableIsAskedFor(t *testing.T) {
 		"SELECT count(*) FROM items": "[{[] map[] map[]}]",
 		"SELECT count(*) FROM items WHERE node = 'n1' AND state = 'A'":              "[{[node state] map[node:[n1] state:[A]] map[]}]",
 		"SELECT id FROM items WHERE state = 'A' OR state = 'B'":                     "[{[id state] map[state:[A B]] map[]}]",
+		"SELECT id FROM items WHERE id IN ('t2', 'it''s')":                          "[{[id] map[id:[t2 it's]] map[]}]",
+		"SELECT id FROM items WHERE 't2' = id":                                      "[{[id] map[id:[t2]] map[]}]",
 		"SELECT size FROM items WHERE node LIKE 'n1%'":                              "[{[node size] map[] map[node:n1]}]",
 		"SELECT count(*) FROM items a JOIN items b USING (node)":                    "[{[node] map[] map[]}]",
 		"SELECT 1 FROM items WHERE id = 't1' UNION SELECT size FROM items":          "[{[id size] map[id:[t1]] map[]} {[id size] map[] map[]}]",
@@ -149,9 +171,11 @@ func TestWhatATableIsAskedFor(t *testing.T) {
 
 func TestAJoinDoesNotCompareEveryPair(t *testing.T) {
 	// Ten billion pairs would be far past the limit.
-	result, err := Run(t.Context(), "SELECT count(*) FROM items a JOIN items b ON a.id = b.id", itemTable(someItems(100_000), nil), generous)
-	if err != nil || result.Rows[0][0] != int64(100_000) {
-		t.Fatal(result, err)
+	for _, on := range []string{"a.id = b.id", "a.id = b.id COLLATE NOCASE", "a.id = b.id AND a.id <> 'none'"} {
+		result, err := Run(t.Context(), "SELECT count(*) FROM items a JOIN items b ON "+on, itemTable(someItems(100_000), nil), generous)
+		if err != nil || result.Rows[0][0] != int64(100_000) {
+			t.Fatal(on, result, err)
+		}
 	}
 }
 
@@ -207,6 +231,9 @@ func TestRefusals(t *testing.T) {
 		"SELECT count(*) FROM pragma_compile_options":               "read-only",
 		"SELECT load_extension('" + file + "')":                     "read-only",
 		"SELECT * FROM sqlite_dbpage":                               "no such table",
+		"SELECT * FROM dbstat":                                      "no such table",
+		"SELECT * FROM " + sinkName:                                 "no such table",
+		"SELECT :name":                                              "parameter",
 		"SELECT 1; DROP TABLE items":                                "more than one statement",
 		" -- nothing":                                               "is empty",
 		"SELECT 1\x00; SELECT 2":                                    "NUL",
@@ -239,7 +266,7 @@ func TestTheEngineItselfRefusesWhatIsNotARead(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "out.db")
 	withPlain(t, itemTable(someItems(3), nil), func(s *session) {
 		for _, query := range []string{"DELETE FROM plain", "ATTACH '" + file + "' AS x", "VACUUM INTO '" + file + "'", "PRAGMA temp_store = FILE", "BEGIN"} {
-			if _, err := s.answer(query, generous); !errors.Is(err, readOnly) {
+			if _, err := s.answer(statement{text: query}, generous); !errors.Is(err, readOnly) {
 				t.Errorf("%s gave %v", query, err)
 			}
 		}
@@ -248,9 +275,11 @@ func TestTheEngineItselfRefusesWhatIsNotARead(t *testing.T) {
 
 func TestEndlessQueriesEndAndFreeTheirSeats(t *testing.T) {
 	var group sync.WaitGroup
-	for range 2 * maxQueries {
+	for i := range 2 * maxQueries {
+		// The second is endless only after its first row.
+		query := forever + []string{"SELECT count(*) FROM n", "SELECT i FROM n WHERE i = 1"}[i%2]
 		group.Go(func() {
-			_, err := Run(t.Context(), forever+"SELECT count(*) FROM n", nil, Limits{Time: 300 * time.Millisecond})
+			_, err := Run(t.Context(), query, nil, Limits{Time: 300 * time.Millisecond, Rows: 1, Bytes: 100})
 			if !errors.Is(err, task.ErrOverloaded) && !strings.Contains(fmt.Sprint(err), "past its limit of 300ms") {
 				t.Errorf("got %v", err)
 			}

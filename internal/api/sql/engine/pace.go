@@ -4,13 +4,11 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
-
-	"modernc.org/libc"
 )
 
 const (
-	// stepsPerCheck is how many of SQLite's instructions pass between looks at the clock.
-	stepsPerCheck = 500
+	// stepsPerCheck is how many rows pass between looks at the clock.
+	stepsPerCheck = 64
 	stint         = 2 * time.Millisecond
 )
 
@@ -18,9 +16,11 @@ const (
 var computing atomic.Int32
 
 // pace holds all queries together to half of the processors, so that the rest are free to schedule.
+// It acts as rows are read and given, since the driver offers no other moment.
 type pace struct {
 	since   time.Time
 	running bool
+	steps   int
 }
 
 func (p *pace) resume() {
@@ -35,8 +35,11 @@ func (p *pace) pause() {
 	}
 }
 
-// rest sleeps off what the query has had beyond its share.
-func (p *pace) rest() {
+// step counts a row, and at times sleeps off what the query has had beyond its share.
+func (p *pace) step() {
+	if p.steps++; p.steps%stepsPerCheck != 0 {
+		return
+	}
 	worked := time.Since(p.since)
 	if worked < stint {
 		return
@@ -45,15 +48,4 @@ func (p *pace) rest() {
 		time.Sleep(time.Duration(over * float64(min(worked, 5*stint))))
 	}
 	p.since = time.Now()
-}
-
-// progress stops the query by returning other than zero.
-func progress(_ *libc.TLS, seat uintptr) int32 {
-	s := sessions[seat]
-	if err := s.ctx.Err(); err != nil {
-		s.failure = err
-		return 1
-	}
-	s.pace.rest()
-	return 0
 }

@@ -1,60 +1,58 @@
 package engine
 
 import (
-	"cmp"
 	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"strings"
 	"sync"
-	"unsafe"
 
 	"modernc.org/libc"
-	sqlite "modernc.org/sqlite/lib"
+	"modernc.org/sqlite"
+	lib "modernc.org/sqlite/lib"
+	"modernc.org/sqlite/vtab"
 )
 
 // session is one query's connection. One goroutine uses it.
 type session struct {
 	ctx  context.Context
 	seat int
-	tls  *libc.TLS
-	db   uintptr
-	// out has room for the two pointers that a call may give back, and scratch for one value.
-	out, scratch uintptr
-	scratchBytes int
-	owned        []uintptr
+	conn *sql.Conn
 
-	tables  []*source
-	plans   []*plan
-	cursors []cursor
-	// idle has the indices of closed cursors.
-	idle []int32
-	// failure is why a callback stopped the query.
+	statement statement
+	tables    []*source
+	sink      *sink
+	// failure is why a callback stopped the query. SQLite would pass on only its text.
 	failure error
 	pace    pace
 }
 
-// sessions is by seat. SQLite may not hold a Go pointer, so its callbacks are given the seat.
+// sessions is by seat, which is how a virtual table finds its own.
 var sessions [maxQueries]*session
 
-// at returns a pointer to memory that is SQLite's, outside Go's heap.
-func at[T any](address uintptr) *T { return (*T)(unsafe.Add(nil, address)) }
-
-// callback returns a top-level function as the translated C takes one.
-func callback[F any](f F) uintptr { return *(*uintptr)(unsafe.Pointer(&f)) }
-
-var setUp = sync.OnceValue(func() error {
-	tls := libc.NewTLS()
+var database = sync.OnceValues(func() (*sql.DB, error) {
+	// SQLite ignores hard_heap_limit without its statistics, and the driver has no setting for them.
+	tls, on := libc.NewTLS(), libc.NewVaList(int32(1))
 	defer tls.Close()
-	sqlite.PatchIssue199()
-	// Without its statistics SQLite ignores the limit.
-	on := libc.NewVaList(int32(1))
 	defer libc.Xfree(tls, on)
-	if code := sqlite.Xsqlite3_config(tls, sqlite.SQLITE_CONFIG_MEMSTATUS, on); code != sqlite.SQLITE_OK {
-		return fmt.Errorf("SQLite will not limit its memory: code %d", code)
+	if code := lib.Xsqlite3_config(tls, lib.SQLITE_CONFIG_MEMSTATUS, on); code != lib.SQLITE_OK {
+		return nil, fmt.Errorf("SQLite will not limit its memory: code %d", code)
 	}
-	sqlite.Xsqlite3_hard_heap_limit64(tls, heapBytes)
-	return nil
+	// The last two displace modules of SQLite's, which any query could read as tables.
+	for _, name := range []string{moduleName, "sqlite_dbpage", "dbstat"} {
+		if err := vtab.RegisterModule(nil, name, module{}); err != nil {
+			return nil, err
+		}
+	}
+	// Without _dqs=0 a misspelt "column" would be a string, and match nothing without a word.
+	db, err := sql.Open("sqlite", fmt.Sprintf(":memory:?_dqs=0&_pragma=temp_store(memory)&_pragma=hard_heap_limit(%d)", heapBytes))
+	if err == nil {
+		db.SetMaxIdleConns(0) // No connection serves a second query.
+	}
+	return db, err
 })
 
 // withSession gives use a connection that has the tables. The caller must hold the seat.
@@ -64,105 +62,67 @@ func withSession(ctx context.Context, seat int, tables []Table, use func(*sessio
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	if err := setUp(); err != nil {
+	db, err := database()
+	if err != nil {
 		return err
 	}
-	s := &session{ctx: ctx, seat: seat, tls: libc.NewTLS()}
+	s := &session{ctx: ctx, seat: seat}
+	if s.conn, err = db.Conn(ctx); err != nil {
+		return s.explain(err)
+	}
 	sessions[seat] = s
 	s.pace.resume()
-	defer s.close()
-	if err := s.open(tables); err != nil {
-		return err
+	defer func() {
+		s.pace.pause()
+		s.conn.Close()
+		sessions[seat] = nil
+	}()
+	for _, table := range tables {
+		s.tables = append(s.tables, &source{Table: table, session: s})
+		if err := s.create(table.Name); err != nil {
+			return s.explain(err)
+		}
+	}
+	for limit, value := range map[int]int{lib.SQLITE_LIMIT_LENGTH: maxValueBytes, lib.SQLITE_LIMIT_LIKE_PATTERN_LENGTH: 1000, lib.SQLITE_LIMIT_ATTACHED: 0} {
+		if _, err := sqlite.Limit(s.conn, limit, value); err != nil {
+			return err
+		}
 	}
 	return use(s)
 }
 
-func (s *session) open(tables []Table) error {
-	s.out = s.allocate(16)
-	const flags = sqlite.SQLITE_OPEN_READWRITE | sqlite.SQLITE_OPEN_MEMORY | sqlite.SQLITE_OPEN_NOMUTEX
-	code := sqlite.Xsqlite3_open_v2(s.tls, s.text(":memory:"), s.out, flags, 0)
-	if s.db = *at[uintptr](s.out); code != sqlite.SQLITE_OK {
-		return s.explain(code)
-	}
-	// A misspelt "column" would otherwise be a string, and match nothing without a word.
-	quotedStringsOff := libc.VaList(s.allocate(32), int32(0), uintptr(0))
-	code = cmp.Or(
-		sqlite.Xsqlite3_db_config(s.tls, s.db, sqlite.SQLITE_DBCONFIG_DQS_DML, quotedStringsOff),
-		sqlite.Xsqlite3_drop_modules(s.tls, s.db, 0),
-		sqlite.Xsqlite3_exec(s.tls, s.db, s.text("PRAGMA temp_store = MEMORY"), 0, 0, 0),
-	)
-	for _, table := range tables {
-		code = cmp.Or(code, s.addTable(table))
-	}
-	if code != sqlite.SQLITE_OK {
-		return s.explain(code)
-	}
-	return nil
+// create makes one of the session's tables, or its sink, known to SQLite.
+func (s *session) create(name string) error {
+	_, err := s.conn.ExecContext(s.ctx, fmt.Sprintf(`CREATE VIRTUAL TABLE "%s" USING %s(%d)`, name, moduleName, s.seat))
+	return err
 }
 
-// confine must come before any text of the user's.
-func (s *session) confine() {
-	sqlite.Xsqlite3_limit(s.tls, s.db, sqlite.SQLITE_LIMIT_LENGTH, maxValueBytes)
-	sqlite.Xsqlite3_limit(s.tls, s.db, sqlite.SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 1000)
-	sqlite.Xsqlite3_limit(s.tls, s.db, sqlite.SQLITE_LIMIT_ATTACHED, 0)
-	sqlite.Xsqlite3_set_authorizer(s.tls, s.db, callback(authorize), 0)
-	sqlite.Xsqlite3_progress_handler(s.tls, s.db, stepsPerCheck, callback(progress), uintptr(s.seat))
+// driverConn is what the driver has beyond database/sql.
+type driverConn interface {
+	driver.ExecerContext
+	sqlite.AuthorizerRegisterer
+	ColumnInfo(query string) ([]sqlite.ColumnInfo, error)
 }
 
-func authorize(_ *libc.TLS, _ uintptr, action int32, table, function, _, _ uintptr) int32 {
-	allowed := false
-	switch action {
-	case sqlite.SQLITE_SELECT, sqlite.SQLITE_RECURSIVE:
-		allowed = true
-	case sqlite.SQLITE_READ:
-		allowed = !strings.HasPrefix(strings.ToLower(libc.GoString(table)), "pragma_")
-	case sqlite.SQLITE_FUNCTION:
-		allowed = libc.GoString(function) != "load_extension"
+// confined runs use, during which SQLite compiles nothing but reads, and inserts into the sink. No
+// text of the user's may reach SQLite outside it.
+func (s *session) confined(use func(driverConn) error) error {
+	return s.conn.Raw(func(raw any) error {
+		conn := raw.(driverConn)
+		if err := conn.RegisterAuthorizer(authorize); err != nil {
+			return err
+		}
+		return errors.Join(use(conn), conn.RegisterAuthorizer(nil))
+	})
+}
+
+func authorize(action sqlite.AuthorizerActionCode, table, function, _, _ string) sqlite.AuthorizerReturnCode {
+	switch {
+	case action == sqlite.AuthSelect, action == sqlite.AuthRecursive,
+		action == sqlite.AuthRead && !strings.HasPrefix(strings.ToLower(table), "pragma_"),
+		action == sqlite.AuthFunction && function != "load_extension",
+		action == sqlite.AuthInsert && table == sinkName:
+		return sqlite.AuthorizerOK
 	}
-	if allowed {
-		return sqlite.SQLITE_OK
-	}
-	return sqlite.SQLITE_DENY
-}
-
-func (s *session) close() {
-	s.pace.pause()
-	sqlite.Xsqlite3_close_v2(s.tls, s.db)
-	for _, address := range append(s.owned, s.scratch) {
-		libc.Xfree(s.tls, address)
-	}
-	s.tls.Close()
-	sessions[s.seat] = nil
-}
-
-// allocate returns zeroed memory that lasts as long as the session.
-func (s *session) allocate(bytes int) uintptr {
-	address := libc.Xcalloc(s.tls, 1, libc.Tsize_t(bytes))
-	s.owned = append(s.owned, address)
-	return address
-}
-
-// text returns a C string that lasts as long as the session.
-func (s *session) text(text string) uintptr {
-	address := s.allocate(len(text) + 1)
-	copy(unsafe.Slice(at[byte](address), len(text)), text)
-	return address
-}
-
-// borrow returns room that lasts until the next call.
-func (s *session) borrow(bytes int) []byte {
-	if bytes > s.scratchBytes {
-		libc.Xfree(s.tls, s.scratch)
-		s.scratchBytes = 2 * bytes
-		s.scratch = libc.Xmalloc(s.tls, libc.Tsize_t(s.scratchBytes))
-	}
-	return unsafe.Slice(at[byte](s.scratch), bytes)
-}
-
-// goText copies text out of SQLite's memory.
-func goText(address uintptr, bytes int32) string {
-	if address == 0 {
-		return ""
-	}
-	return string(unsafe.Slice(at[byte](address), bytes))
+	return sqlite.AuthorizerDeny
 }

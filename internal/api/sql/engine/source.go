@@ -5,9 +5,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
-	sqlite "modernc.org/sqlite/lib"
+	"modernc.org/sqlite/vtab"
 )
 
 // maxDistinct bounds the values in an index or a sort of our own, which are outside SQLite's heap.
@@ -19,7 +18,10 @@ func tooVaried() error {
 
 // source is a table as one query sees it.
 type source struct {
+	stateless
 	Table
+	session *session
+	plans   []*plan
 	// used has a bit for each column that any part of the query reads. It is complete before the
 	// first row is asked for.
 	used uint64
@@ -38,29 +40,36 @@ type loaded struct {
 }
 
 // choose returns at least the rows that match a plan's arguments, in its order.
-func (s *session) choose(table *source, p *plan, arguments []uintptr) (*Frame, []int32, error) {
-	l, err := s.load(table, p, arguments)
+func (t *source) choose(p *plan, arguments []vtab.Value) (*Frame, []int32, error) {
+	l, err := t.load(p, arguments)
 	if err != nil {
 		return nil, nil, err
 	}
 	var fewest []int32
 	found := false
-	for i, t := range p.terms {
-		if t.use != lookup {
+	for i, term := range p.terms {
+		// A column that was narrowed to one value needs no index.
+		if term.pattern || len(l.scan.Equal[t.Columns[term.column].Name]) == 1 {
 			continue
 		}
-		if rows, ok := s.lookUp(l, t.column, table.Columns[t.column].Type, arguments[i]); ok && (!found || len(rows) < len(fewest)) {
+		rows, ok, err := t.lookUp(term.column, arguments[i])
+		if err != nil {
+			return nil, nil, err
+		}
+		if ok && (!found || len(rows) < len(fewest)) {
 			fewest, found = rows, true
 		}
 	}
-	if s.failure != nil {
-		return nil, nil, s.failure
-	}
 	if found {
-		return l.Frame, fewest, nil
+		fewest, err = l.inOrder(fewest, t.Columns, p.order)
+		return l.Frame, fewest, err
 	}
 	if l.ordered[p] == nil {
-		l.ordered[p], err = l.inOrder(table.Columns, p.order)
+		all := make([]int32, l.Rows)
+		for i := range all {
+			all[i] = int32(i)
+		}
+		l.ordered[p], err = l.inOrder(all, t.Columns, p.order)
 	}
 	return l.Frame, l.ordered[p], err
 }
@@ -70,88 +79,70 @@ var errWidened = errors.New("a table must be loaded whole")
 
 // load gives a query one set of rows for a table. That is as narrow as its first scan asks, unless
 // a later one asks for something else: then it is the whole table.
-func (s *session) load(table *source, p *plan, arguments []uintptr) (*loaded, error) {
-	var scan Scan
-	if !table.whole {
-		scan = s.scanOf(table, p, arguments)
-	}
-	if l := table.loaded; l != nil {
-		if l.scan.covers(&scan) {
+func (t *source) load(p *plan, arguments []vtab.Value) (*loaded, error) {
+	if l := t.loaded; l != nil {
+		if t.covers(&l.scan, p, arguments) {
 			return l, nil
 		}
-		table.loaded, table.whole = nil, true
+		t.loaded, t.whole = nil, true
 		return nil, errWidened
 	}
-	for i, c := range table.Columns {
-		if table.used&(1<<i) != 0 {
+	var scan Scan
+	if !t.whole {
+		scan = t.scanOf(p, arguments)
+	}
+	for i, c := range t.Columns {
+		if t.used&(1<<i) != 0 {
 			scan.Columns = append(scan.Columns, c.Name)
 		}
 	}
-	s.pace.pause()
-	frame, err := table.Load(s.ctx, scan)
-	if s.pace.resume(); err != nil {
+	t.session.pace.pause()
+	frame, err := t.Load(t.session.ctx, scan)
+	if t.session.pace.resume(); err != nil {
 		return nil, err
 	}
-	table.loaded = &loaded{frame, scan, map[*plan][]int32{}, map[int]map[string][]int32{}, map[int]map[int64][]int32{}}
-	return table.loaded, nil
+	t.loaded = &loaded{frame, scan, map[*plan][]int32{}, map[int]map[string][]int32{}, map[int]map[int64][]int32{}}
+	return t.loaded, nil
 }
 
-// covers reports whether every condition of the scan is one of the other's too.
-func (s *Scan) covers(other *Scan) bool {
-	for column, values := range s.Equal {
-		if !slices.Equal(values, other.Equal[column]) {
-			return false
-		}
+// lookUp returns at least the rows that have a value in a column, unless SQLite would first convert it.
+func (t *source) lookUp(column int, value vtab.Value) (rows []int32, ok bool, err error) {
+	l, kind := t.loaded, t.Columns[column].Type
+	vector := &l.Vectors[column]
+	if text, isText := value.(string); isText && kind == Text {
+		key := t.session.statement.key
+		index, err := indexed(l.byText, column, l.Rows, func(row int32) string { return key(vector.Texts.At(row)) })
+		return index[key(text)], true, err
 	}
-	for column, prefix := range s.Prefix {
-		if !strings.HasPrefix(other.Prefix[column], prefix) {
-			return false
-		}
+	if number, isInteger := value.(int64); isInteger && kind == Integer {
+		index, err := indexed(l.byNumber, column, l.Rows, vector.Numbers.At)
+		return index[number], true, err
 	}
-	return true
+	return nil, value == nil, nil
 }
 
-// lookUp returns the rows that have a value in a column, unless SQLite would first convert it.
-func (s *session) lookUp(l *loaded, column int, kind Type, value uintptr) (rows []int32, ok bool) {
-	switch given := sqlite.Xsqlite3_value_type(s.tls, value); {
-	case given == sqlite.SQLITE_NULL:
-		return nil, true
-	case given == sqlite.SQLITE_TEXT && kind == Text:
-		text, _ := s.textOf(value)
-		return indexed(s, l.byText, column, &l.Vectors[column].Texts)[text], true
-	case given == sqlite.SQLITE_INTEGER && kind == Integer:
-		return indexed(s, l.byNumber, column, &l.Vectors[column].Numbers)[sqlite.Xsqlite3_value_int64(s.tls, value)], true
-	}
-	return nil, false
-}
-
-// indexed returns a column's rows by value, and makes that index when it is first needed.
-func indexed[T comparable](s *session, indices map[int]map[T][]int32, column int, values *List[T]) map[T][]int32 {
+// indexed returns a column's rows by key, and makes that index when it is first needed.
+func indexed[T comparable](indices map[int]map[T][]int32, column, rows int, keyOf func(row int32) T) (map[T][]int32, error) {
 	if indices[column] == nil {
 		index := map[T][]int32{}
-		for row := range int32(values.length) {
-			index[values.At(row)] = append(index[values.At(row)], row)
-			if len(index) > maxDistinct {
-				s.failure = tooVaried()
-				return nil
+		for row := range int32(rows) {
+			key := keyOf(row)
+			if index[key] = append(index[key], row); len(index) > maxDistinct {
+				return nil, tooVaried()
 			}
 		}
 		indices[column] = index
 	}
-	return indices[column]
+	return indices[column], nil
 }
 
-// inOrder returns every row. Both kinds of NULL are the least of their type, as SQLite has them.
-func (f *Frame) inOrder(columns []Column, order []orderTerm) (rows []int32, err error) {
-	rows = make([]int32, f.Rows)
-	for i := range rows {
-		rows[i] = int32(i)
-	}
+// inOrder returns the rows sorted. Both kinds of NULL are the least of their type, as SQLite has them.
+func (f *Frame) inOrder(rows []int32, columns []Column, order []vtab.OrderBy) (_ []int32, err error) {
 	for _, by := range slices.Backward(order) {
-		if vector := &f.Vectors[by.column]; columns[by.column].Type == Text {
-			rows, err = sorted(rows, &vector.Texts, by.descending)
+		if vector := &f.Vectors[by.Column]; columns[by.Column].Type == Text {
+			rows, err = sorted(rows, &vector.Texts, by.Desc)
 		} else {
-			rows, err = sorted(rows, &vector.Numbers, by.descending)
+			rows, err = sorted(rows, &vector.Numbers, by.Desc)
 		}
 		if err != nil {
 			return nil, err
@@ -165,7 +156,7 @@ func (f *Frame) inOrder(columns []Column, order []orderTerm) (rows []int32, err 
 func sorted[T cmp.Ordered](rows []int32, values *List[T], descending bool) ([]int32, error) {
 	groups, groupOf := map[T]int32{}, make([]int32, len(rows))
 	var places []int32
-	for row := range int32(len(rows)) {
+	for i, row := range rows {
 		group, seen := groups[values.At(row)]
 		if !seen {
 			if len(groups) == maxDistinct {
@@ -174,7 +165,7 @@ func sorted[T cmp.Ordered](rows []int32, values *List[T], descending bool) ([]in
 			group, places = int32(len(places)), append(places, 0)
 			groups[values.At(row)] = group
 		}
-		groupOf[row] = group
+		groupOf[i] = group
 		places[group]++
 	}
 	distinct := slices.Sorted(maps.Keys(groups))
@@ -188,9 +179,9 @@ func sorted[T cmp.Ordered](rows []int32, values *List[T], descending bool) ([]in
 		places[group], place = place, place+places[group]
 	}
 	out := make([]int32, len(rows))
-	for _, row := range rows {
-		out[places[groupOf[row]]] = row
-		places[groupOf[row]]++
+	for i, row := range rows {
+		out[places[groupOf[i]]] = row
+		places[groupOf[i]]++
 	}
 	return out, nil
 }

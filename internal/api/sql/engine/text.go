@@ -22,13 +22,44 @@ type token struct {
 	name string
 }
 
+// statement is a query, and what its text shows that vtab does not tell a table.
+type statement struct {
+	text string
+	// literals has its strings, and beside has them by the name that they follow, as in node IN ('a', 'b').
+	literals map[string]bool
+	beside   map[string][]string
+	// collates means that some equality may not be that of bytes.
+	collates bool
+}
+
+// key is the same for any two texts that the statement may hold equal, as by NOCASE or RTRIM.
+func (s *statement) key(text string) string {
+	if s.collates {
+		return strings.ToLower(strings.TrimRight(text, " "))
+	}
+	return text
+}
+
+func (s *statement) survey(query string, tokens []token) {
+	s.literals, s.beside = map[string]bool{}, map[string][]string{}
+	name := ""
+	for _, t := range tokens {
+		if written := query[t.start:t.end]; written[0] == '\'' {
+			value := strings.ReplaceAll(strings.TrimSuffix(written[1:], "'"), "''", "'")
+			s.literals[value], s.beside[name] = true, append(s.beside[name], value)
+		} else if t.name != "" && t.name != "in" && inWord(t.name[0]) {
+			name, s.collates = t.name, s.collates || t.name == "collate"
+		}
+	}
+}
+
 // translate returns the query as SQLite is to see it, or refuses one that is not a single SELECT.
-func translate(query string) (string, error) {
+func translate(query string) (s statement, _ error) {
 	if len(query) > maxQueryBytes {
-		return "", refuse("is longer than %s", task.Size(maxQueryBytes))
+		return s, refuse("is longer than %s", task.Size(maxQueryBytes))
 	}
 	if strings.ContainsRune(query, 0) {
-		return "", refuse("has a NUL character; write char(0) for one")
+		return s, refuse("has a NUL character; write char(0) for one")
 	}
 	tokens := tokenize(query)
 	isEnd := func(t token) bool { return query[t.start] == ';' }
@@ -37,11 +68,11 @@ func translate(query string) (string, error) {
 	}
 	switch {
 	case len(tokens) == 0:
-		return "", refuse("is empty; try SELECT * FROM system.runtime.nodes")
+		return s, refuse("is empty; try SELECT * FROM system.runtime.nodes")
 	case slices.Contains(otherStatements, tokens[0].name):
-		return "", readOnly
+		return s, readOnly
 	case slices.ContainsFunc(tokens, isEnd):
-		return "", refuse("has more than one statement; SQL is read-only here, and takes one SELECT at a time")
+		return s, refuse("has more than one statement; SQL is read-only here, and takes one SELECT at a time")
 	}
 	var text strings.Builder
 	copied := 0
@@ -51,7 +82,9 @@ func translate(query string) (string, error) {
 			copied = t[2].end
 		}
 	}
-	return text.String() + query[copied:tokens[len(tokens)-1].end], nil
+	s.text = text.String() + query[copied:tokens[len(tokens)-1].end]
+	s.survey(query, tokens)
+	return s, nil
 }
 
 // otherStatements only get their message here. It is the authorizer that keeps a query from writing.
@@ -73,8 +106,10 @@ func tokenize(query string) []token {
 			end = past(query, start+2, "*/")
 			continue
 		case c == '\'':
-			// A doubled quote reads as two strings side by side, which is as good.
-			end = past(query, start+1, "'")
+			// A doubled quote does not end it.
+			for end = start; end < len(query) && query[end] == '\''; {
+				end = past(query, end+1, "'")
+			}
 		case c == '"' || c == '`' || c == '[':
 			closer := strings.Replace(string(c), "[", "]", 1)
 			end = past(query, start+1, closer)
