@@ -4,13 +4,12 @@ package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
 )
 
 var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -31,15 +30,11 @@ func Decode(data []byte) (string, error) {
 }
 
 func toUTF8(data []byte) (string, error) {
-	if order := utf16Order(data); order != nil {
+	if order, wide := utf16Order(data); wide {
 		if len(data)%2 != 0 {
 			return "", errors.New("it starts as UTF-16 but ends in half a character; save it as UTF-8")
 		}
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		return string(utf16.Decode(units)), nil
+		return unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().String(string(data))
 	}
 	if utf8.Valid(data) {
 		return string(data), nil
@@ -59,18 +54,12 @@ func toUTF8(data []byte) (string, error) {
 }
 
 // utf16Order goes by the byte order mark or, with none, by the zero bytes of two ASCII characters.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		return binary.BigEndian
-	case len(data) < 4:
-		return nil
-	case data[0] != 0 && data[1] == 0 && data[2] != 0 && data[3] == 0:
-		return binary.LittleEndian
-	case data[0] == 0 && data[1] != 0 && data[2] == 0 && data[3] != 0:
-		return binary.BigEndian
+func utf16Order(data []byte) (order unicode.Endianness, wide bool) {
+	asciiAt := func(i int) bool {
+		return len(data) >= 4 && data[i] != 0 && data[1-i] == 0 && data[2+i] != 0 && data[3-i] == 0
 	}
-	return nil
+	if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || asciiAt(0) {
+		return unicode.LittleEndian, true
+	}
+	return unicode.BigEndian, bytes.HasPrefix(data, []byte{0xfe, 0xff}) || asciiAt(1)
 }
