@@ -20,6 +20,7 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 
 	"github.com/tasktier/tasktier/provider"
 )
@@ -41,7 +42,7 @@ type Config struct {
 type Provider struct {
 	config  Config
 	scaling *autoscaling.Client
-	tags    *tagClient
+	ec2     *ec2.Client
 
 	// mu guards waiting, the starts that have no instance yet, oldest first.
 	mu      sync.Mutex
@@ -83,9 +84,10 @@ func New(ctx context.Context, c Config) (*Provider, error) {
 	case c.Endpoint != "":
 		sdk.BaseEndpoint = &c.Endpoint
 	}
-	p := &Provider{config: c, scaling: autoscaling.NewFromConfig(sdk), turn: make(chan struct{}, 1), given: map[string]string{}}
-	p.tags, err = newTagClient(ctx, sdk)
-	return p, err
+	return &Provider{
+		config: c, scaling: autoscaling.NewFromConfig(sdk), ec2: ec2.NewFromConfig(sdk),
+		turn: make(chan struct{}, 1), given: map[string]string{},
+	}, nil
 }
 
 // inTurn runs f on a fresh reading of the group.

@@ -82,7 +82,7 @@ func (p *Provider) read(ctx context.Context) (*group, error) {
 	if err != nil {
 		return nil, err
 	}
-	tags, err := p.tags.describe(ctx, p.launchKey(), p.nameKey())
+	tags, err := p.readTags(ctx, p.launchKey(), p.nameKey())
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func (p *Provider) read(ctx context.Context) (*group, error) {
 }
 
 func (p *Provider) name(ctx context.Context, i *instance, name string) error {
-	if err := p.tags.create(ctx, tagOn{i.id, p.nameKey()}, name); err != nil {
+	if err := p.writeTag(ctx, tagOn{i.id, p.nameKey()}, name); err != nil {
 		return err
 	}
 	i.name, p.given[i.id] = name, name

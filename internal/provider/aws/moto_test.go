@@ -24,6 +24,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 
 	"github.com/tasktier/tasktier/internal/testkit/harness"
 )
@@ -161,7 +162,7 @@ func (c *cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer c.mu.Unlock()
 	c.calls[action]++
 	switch {
-	case c.throttled[action] > 0 && form.Get("Version") == ec2Version:
+	case c.throttled[action] > 0 && form.Get("Version") == ec2.ServiceAPIVersion:
 		c.throttled[action]--
 		http.Error(w, `<Response><Errors><Error><Code>RequestLimitExceeded</Code></Error></Errors></Response>`, http.StatusServiceUnavailable)
 	case c.throttled[action] > 0:
