@@ -148,7 +148,6 @@ func serve(settings *config.Settings, options Options, hangups <-chan os.Signal,
 		<-announced // Else the process may be gone before it has said so.
 	}()
 
-	paceCollector()
 	level := new(slog.LevelVar)
 	level.Set(settings.Log.Level)
 	options.Log = newLogger(settings, level)
