@@ -83,7 +83,7 @@ func TestMetrics(t *testing.T) {
 
 // logIsQuiet wants JSON lines, no error, and nothing about scrapes or queries.
 func logIsQuiet(t *testing.T, d *harness.Daemon) {
-	query(d, "SELECT * FROM tasks, nodes")
+	query(d, "SELECT * FROM tasks, nodes LIMIT 1")
 	for line := range strings.Lines(d.Log()) {
 		var entry struct{ Level, Msg, Path string }
 		err := json.Unmarshal([]byte(line), &entry)
