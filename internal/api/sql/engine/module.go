@@ -73,7 +73,7 @@ func (c *cursor) Next() error {
 	return nil
 }
 
-func (c *cursor) Eof() bool             { return len(c.rows) == 0 }
+func (c *cursor) Eof() bool             { return len(c.rows) == 0 } //nolint:revive // The name is vtab's.
 func (c *cursor) Rowid() (int64, error) { return int64(c.rows[0]), nil }
 func (c *cursor) Close() error          { return nil }
 
