@@ -34,6 +34,8 @@ type Boot struct {
 	Records []Record
 	// Seed is a random word of letters and digits. It becomes the core's id if none is stored.
 	Seed string
+	// Format is the newest format of records that every replica can read. Zero means this release's.
+	Format int
 }
 
 // Turn is what a core wants done.
@@ -166,4 +168,6 @@ type Settings struct {
 	// HasParent is false at the top of a tree, where leases begin.
 	HasParent bool
 	History   History
+	// Capabilities is what a leaf can honour, or a branch pass on. It is among those of its greeting.
+	Capabilities []Capability
 }

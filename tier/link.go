@@ -18,6 +18,8 @@ type Peer struct {
 	URLs []string `json:"urls,omitempty"`
 	// Machine is the peer's name in its parent's pool, if the pool started it.
 	Machine string `json:"machine,omitempty"`
+	// Capabilities is what the peer's release knows of. Its Profile says what its nodes can do.
+	Capabilities []Capability `json:"capabilities,omitempty"`
 
 	// Above is whether the peer is a parent or a coordinator of this end.
 	Above bool `json:"-"`
@@ -133,6 +135,8 @@ type Work struct {
 	Inherited map[string]string `json:"inherited,omitempty"`
 	// KeptApart is whether a level above has enforced the group's limit.
 	KeptApart bool `json:"kept_apart,omitempty"`
+	// Requires is what every tier on its way must be capable of.
+	Requires []Capability `json:"requires,omitempty"`
 }
 
 // Mode is how an offer may come by its room.

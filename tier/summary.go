@@ -22,6 +22,10 @@ type Profile struct {
 	// Labels counts the nodes that have each "name=value". If MoreLabels, some are left out.
 	Labels     map[string]int `json:"labels,omitempty"`
 	MoreLabels bool           `json:"more_labels,omitempty"`
+	// Capabilities counts the nodes that have each, and are reached through tiers that all do.
+	// TooOld names, for a capability, one tier at or below the child that does not know of it.
+	Capabilities map[Capability]int    `json:"capabilities,omitempty"`
+	TooOld       map[Capability]string `json:"too_old,omitempty"`
 	// Levels names the levels at and below the child.
 	Levels []string `json:"levels,omitempty"`
 	// Names is a Bloom filter of the names and URLs of a branch's nodes.
@@ -36,6 +40,8 @@ type Profile struct {
 type Growth struct {
 	Node   task.Resources    `json:"node"`
 	Labels map[string]string `json:"labels,omitempty"`
+	// Capabilities is what such a node is expected to have.
+	Capabilities []Capability `json:"capabilities,omitempty"`
 	// Nodes is how many are booting or may yet be started.
 	Nodes int `json:"nodes"`
 	// Booting is how many of Nodes have been started.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/tasktier/tasktier/internal/api/metrics"
+	"github.com/tasktier/tasktier/internal/core/capability"
 	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/internal/host/link"
 	"github.com/tasktier/tasktier/internal/host/loop"
@@ -95,6 +96,7 @@ func leaderOf(raft *store.Raft) func() string {
 func (d *Daemon) self(raft *store.Raft) tier.Peer {
 	s := d.settings
 	peer := tier.Peer{Name: s.Name, Kind: s.Tier.Kind, Level: s.Tier.Level, Machine: s.Tier.Machine, Version: version.Version, URLs: []string{d.url}}
+	peer.Capabilities = capability.Known()
 	if raft != nil {
 		peer.URLs = raft.URLs()
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tasktier/tasktier/internal/core/capability"
 	"github.com/tasktier/tasktier/internal/host/gossip"
 	"github.com/tasktier/tasktier/internal/host/link"
 	"github.com/tasktier/tasktier/internal/version"
@@ -15,7 +16,7 @@ func (d *Daemon) masterSettings() tier.Settings {
 	s := d.settings
 	return tier.Settings{
 		Name: s.Name, Kind: s.Tier.Kind, Level: s.Tier.Level, URL: d.url, Version: version.Version,
-		Labels: s.Tier.Labels, HasParent: len(s.Tier.Parent) > 0, History: s.History,
+		Labels: s.Tier.Labels, HasParent: len(s.Tier.Parent) > 0, History: s.History, Capabilities: capability.Known(),
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"github.com/tasktier/tasktier/internal/core/downlink"
 	"github.com/tasktier/tasktier/internal/core/journal"
 	"github.com/tasktier/tasktier/internal/core/ledger"
+	"github.com/tasktier/tasktier/internal/core/pool"
+	"github.com/tasktier/tasktier/internal/core/released"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/placement"
@@ -39,24 +41,25 @@ type local struct {
 	recalled bool
 }
 
-type entry = ledger.Entry[local]
+type attempt = ledger.Attempt[local]
 
 // Core is a branch. It is a tier.Core, and takes the calls of a tier master's API.
 type Core struct {
-	*ledger.Ledger[local]
+	*released.Ledger[local]
 
+	ledger   *ledger.Ledger[local]
 	j        *journal.Journal
 	settings Settings
 	children *downlink.Set
 	// held has each child's live attempts, by the child's id and then theirs.
-	held map[string]map[string]*entry
+	held map[string]map[string]*attempt
 	// unplaced attempts have no child yet.
-	unplaced []*entry
+	unplaced []*attempt
 	// A rebuilt branch refuses nothing before settleBy, unless it has heard from every child.
 	settleBy  time.Time
 	nextSweep time.Time
 	standing  tier.Standing
-	pool      pool
+	pool      *pool.Pool
 	placer
 	view
 }
@@ -67,15 +70,16 @@ func New(boot tier.Boot, settings Settings) (*Core, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Core{j: j, settings: settings, held: map[string]map[string]*entry{}, settleBy: j.Now.Add(settleTime), placer: newPlacer()}
-	if c.Ledger, err = ledger.Open[local](j, boot, settings.Settings); err != nil {
+	c := &Core{j: j, settings: settings, held: map[string]map[string]*attempt{}, settleBy: j.Now.Add(settleTime), placer: newPlacer()}
+	if c.ledger, err = ledger.Open[local](j, boot, settings.Settings); err != nil {
 		return nil, err
 	}
+	c.Ledger = released.Wrap(c.ledger)
 	if c.children, err = downlink.Open(j, boot); err != nil {
 		return nil, err
 	}
-	for _, e := range c.Entries(0) {
-		c.resume(e)
+	for _, a := range c.ledger.Attempts(0) {
+		c.resume(a)
 	}
 	if err := c.openPool(boot); err != nil {
 		return nil, err
@@ -84,22 +88,16 @@ func New(boot tier.Boot, settings Settings) (*Core, error) {
 }
 
 // resume derives the orders that an attempt is still owed.
-func (c *Core) resume(e *entry) {
-	child := c.children.Child(e.Local.Child)
+func (c *Core) resume(a *attempt) {
+	child := c.children.Child(a.Local.Child)
 	switch {
-	case e.Final():
+	case a.Final():
 	case child == nil:
-		c.unplaced = append(c.unplaced, e)
-	case c.j.Fresh:
-		// Restored from a backup, under a new identity: no child will report on it.
-		c.lose(e, child, "its branch was restored from a backup")
+		c.unplaced = append(c.unplaced, a)
+	case child.Resume(a.Report.State, a.Cancel, a.Fenced(), func() { child.Offer(a.Work, a.Offer) }):
+		c.hold(a, child)
 	default:
-		c.hold(e, child)
-		if e.Cancel != nil {
-			child.Cancel(*e.Cancel, e.Fenced())
-		} else if e.Report.State == task.Pending {
-			child.Offer(e.Work, e.Offer)
-		}
+		c.lose(a, child, "its branch was restored from a backup")
 	}
 }
 
@@ -109,13 +107,21 @@ func (c *Core) ID() string { return c.j.ID }
 // Begin implements tier.Core.
 func (c *Core) Begin(now time.Time) { c.j.Now = now }
 
+// AllowFormat says that every replica now reads records of this format, which Boot.Format did not.
+func (c *Core) AllowFormat(format int) {
+	if !c.j.MayWrite(format) {
+		c.j.AllowFormat(format)
+		c.profile = nil
+	}
+}
+
 // Connected implements tier.Core.
 func (c *Core) Connected(peer tier.Peer) error {
-	if (peer.Above && c.children.Child(peer.ID) != nil) || (!peer.Above && c.IsOwner(peer.ID)) {
+	if (peer.Above && c.children.Child(peer.ID) != nil) || (!peer.Above && c.ledger.HasUplink(peer.ID)) {
 		return fmt.Errorf("%w: %s cannot be both above and below %s; check tier.parent", task.ErrConflict, peer.Name, c.settings.Name)
 	}
 	if peer.Above {
-		return c.Ledger.Connected(peer)
+		return c.ledger.Connected(peer)
 	}
 	if peer.ID == c.j.ID {
 		return fmt.Errorf("%w: a tier master cannot be its own parent; check tier.parent", task.ErrConflict)
@@ -125,7 +131,7 @@ func (c *Core) Connected(peer tier.Peer) error {
 			return fmt.Errorf("%w: %s already has a live child named %s; give each its own name", task.ErrConflict, c.settings.Name, peer.Name)
 		}
 	}
-	if err := c.admitMachine(peer); err != nil {
+	if err := c.pool.Admit(peer); err != nil {
 		return err
 	}
 	c.stand(c.children.Connected(peer))
@@ -135,7 +141,7 @@ func (c *Core) Connected(peer tier.Peer) error {
 
 // Disconnected implements tier.Core.
 func (c *Core) Disconnected(id string) {
-	c.Ledger.Disconnected(id)
+	c.ledger.Disconnected(id)
 	c.children.Disconnected(id)
 }
 
@@ -149,7 +155,7 @@ func (c *Core) Suspect(id string) {
 // Receive implements tier.Core.
 func (c *Core) Receive(from string, m *tier.Message) {
 	if c.children.Child(from) == nil {
-		c.Ledger.Receive(from, m)
+		c.ledger.Receive(from, m)
 		return
 	}
 	news := c.children.Receive(from, m)
@@ -157,76 +163,77 @@ func (c *Core) Receive(from string, m *tier.Message) {
 		c.markReachable(news.Child, true)
 	}
 	for i := range news.Reports {
-		if e := c.held[from][news.Reports[i].ID]; e != nil {
-			c.take(e, news.Child, &news.Reports[i])
+		if a := c.held[from][news.Reports[i].ID]; a != nil {
+			c.take(a, news.Child, &news.Reports[i])
 		}
 	}
 }
 
 // take applies a child's report of an attempt that it holds.
-func (c *Core) take(e *entry, child *downlink.Child, r *tier.Report) {
-	e.NoteRefusals(r.Refusals...)
+func (c *Core) take(a *attempt, child *downlink.Child, r *tier.Report) {
+	a.NoteRefusals(r.Refusals...)
 	if !r.State.Final() {
-		if r.State == task.Running || e.Report.State == task.Pending {
-			c.Update(e, r.Run, r.Draining)
+		if r.State == task.Running || a.Report.State == task.Pending {
+			c.ledger.Update(a, r.Run, r.Draining)
 		}
 		return
 	}
-	c.letGo(e, child)
+	c.letGo(a, child)
 	if !r.Refused {
-		c.Finish(e, r.Run)
+		c.ledger.Finish(a, r.Run)
 		return
 	}
-	e.Local.Child, e.Local.Tried = "", append(e.Local.Tried, child.Peer.ID)
-	e.Local.Full = e.Local.Full || r.Reason == task.ReasonInsufficientResources
-	c.Save(e)
-	c.unplaced = append(c.unplaced, e)
+	a.Local.Child, a.Local.Tried = "", append(a.Local.Tried, child.Peer.ID)
+	a.Local.Full = a.Local.Full || r.Reason == task.ReasonInsufficientResources
+	c.ledger.Save(a)
+	c.unplaced = append(c.unplaced, a)
 }
 
-func (c *Core) hold(e *entry, child *downlink.Child) {
+func (c *Core) hold(a *attempt, child *downlink.Child) {
 	id := child.Peer.ID
 	if c.held[id] == nil {
-		c.held[id] = map[string]*entry{}
+		c.held[id] = map[string]*attempt{}
 	}
-	c.held[id][e.Offer.ID] = e
-	c.countMember(e, child, 1)
+	c.held[id][a.Offer.ID] = a
+	c.countMember(a, child, 1)
 }
 
-func (c *Core) letGo(e *entry, child *downlink.Child) {
-	delete(c.held[child.Peer.ID], e.Offer.ID)
-	child.Done(e.Offer.ID)
-	c.countMember(e, child, -1)
+func (c *Core) letGo(a *attempt, child *downlink.Child) {
+	delete(c.held[child.Peer.ID], a.Offer.ID)
+	child.Done(a.Offer.ID)
+	c.countMember(a, child, -1)
 }
 
 // Step implements tier.Core.
 func (c *Core) Step() tier.Turn {
-	inbox := c.Inbox()
+	c.j.Fire()
+	inbox := c.ledger.TakeInbox()
 	c.unplaced = append(c.unplaced, inbox.Arrived...)
-	for _, e := range inbox.Cancelled {
-		if child := c.children.Child(e.Local.Child); child != nil && !e.Final() {
-			child.Cancel(*e.Cancel, e.Fenced())
+	for _, a := range inbox.Cancelled {
+		if child := c.children.Child(a.Local.Child); child != nil && !a.Final() {
+			child.Cancel(*a.Cancel, a.Fenced())
 		}
 	}
-	for _, e := range inbox.Recalled {
-		e.Local.recalled = true
-		if child := c.children.Child(e.Local.Child); child != nil && !e.Final() {
-			child.Recall(e.Offer.ID)
+	for _, a := range inbox.Recalled {
+		a.Local.recalled = true
+		if child := c.children.Child(a.Local.Child); child != nil && !a.Final() {
+			child.Recall(a.Offer.ID)
 		}
 	}
 	c.sweep()
 	c.placeAll()
 	c.passOrdersDown()
-	c.tendPool()
-	until, limited := c.Lease()
+	c.pool.Tend()
+	until, limited := c.ledger.Lease()
 	c.children.SetLease(downlink.Lease{Length: c.settings.Lease, Until: until, Limited: limited})
 	c.children.Step()
-	c.Ledger.Step(c.summarise(), c.children.WantLease(), func(*entry) {})
+	c.ledger.Step(c.summarise(), c.children.WantLease(), func(*attempt) {})
 	return c.j.Flush()
 }
 
 // passOrdersDown keeps the children's standing orders in step with this branch's own.
 func (c *Core) passOrdersDown() {
-	own := c.Orders()
+	own := c.ledger.Orders()
 	beat := min(c.settings.LostAfter/5, longestBeat)
 	standing := tier.Standing{Beat: task.Duration(beat), Drain: own.Drain, Above: min(own.Above+1, tier.MaxDepth)}
 	if standing.Drain == c.standing.Drain && standing.Above == c.standing.Above {
@@ -242,7 +249,7 @@ func (c *Core) passOrdersDown() {
 func (c *Core) stand(child *downlink.Child) {
 	standing := child.Standing()
 	standing.Beat, standing.Drain, standing.Above = c.standing.Beat, c.standing.Drain, c.standing.Above
-	child.Stand(c.withPoolOrders(child, standing))
+	child.Stand(c.pool.Orders(child, standing))
 }
 
 // Children returns the children by name. Of two with one name, one that can be reached comes first.
@@ -259,8 +266,8 @@ func (c *Core) Children() []tier.Peer {
 
 // Tree describes the branch and its direct children.
 func (c *Core) Tree() tier.Tree {
-	tree := c.Ledger.Tree()
-	if c.hasPool() {
+	tree := c.ledger.Tree()
+	if c.pool.Exists() {
 		tree.Pool = new(c.Pool())
 	}
 	for _, child := range c.children.All() {

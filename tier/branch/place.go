@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/downlink"
+	"github.com/tasktier/tasktier/internal/core/group"
 	"github.com/tasktier/tasktier/internal/core/ledger"
 	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
@@ -33,7 +34,7 @@ type groupAt struct{ group, child string }
 
 // placer is what placement remembers.
 type placer struct {
-	members map[groupAt]map[string]int
+	members group.Census[groupAt]
 	// pins has the child under which each pinned node was last found.
 	pins map[string]string
 	// next is where the next sample starts.
@@ -41,20 +42,20 @@ type placer struct {
 }
 
 func newPlacer() placer {
-	return placer{members: map[groupAt]map[string]int{}, pins: map[string]string{}}
+	return placer{members: group.Census[groupAt]{}, pins: map[string]string{}}
 }
 
-func (c *Core) countMember(e *entry, child *downlink.Child, n int) {
-	if group := e.Group(); group != "" {
-		ledger.CountMember(c.members, groupAt{group, child.Peer.ID}, e.Member(), n)
+func (c *Core) countMember(a *attempt, child *downlink.Child, n int) {
+	if name := a.Group(); name != "" {
+		c.members.Count(groupAt{name, child.Peer.ID}, a.Member(), n)
 	}
-	if n < 0 && e.Report.Node != "" {
-		c.notePin(e, child)
+	if n < 0 && a.Report.Node != "" {
+		c.notePin(a, child)
 	}
 }
 
-func (c *Core) notePin(e *entry, child *downlink.Child) {
-	if node := placement.NewRequest(e.Work, &e.Offer).Node; node != "" {
+func (c *Core) notePin(a *attempt, child *downlink.Child) {
+	if node := placement.NewRequest(a.Work, &a.Offer).Node; node != "" {
 		if len(c.pins) >= maxPins {
 			clear(c.pins)
 		}
@@ -64,34 +65,34 @@ func (c *Core) notePin(e *entry, child *downlink.Child) {
 
 // placeAll finds a child for each attempt that has none, highest priority first.
 func (c *Core) placeAll() {
-	slices.SortStableFunc(c.unplaced, func(a, b *entry) int { return cmp.Compare(b.Work.Priority, a.Work.Priority) })
+	slices.SortStableFunc(c.unplaced, func(a, b *attempt) int { return cmp.Compare(b.Work.Priority, a.Work.Priority) })
 	c.unplaced = slices.DeleteFunc(c.unplaced, c.place)
 }
 
 // place offers or ends an attempt. It returns false if that must wait for the children to report.
-func (c *Core) place(e *entry) bool {
-	state, message := c.State()
+func (c *Core) place(a *attempt) bool {
+	state, message := c.ledger.State()
 	switch {
-	case e.Final():
-	case e.Cancel != nil:
-		c.Drop(e)
-	case e.Local.recalled:
-		c.Refuse(e, task.ReasonInsufficientResources, "handed back at its owner's wish")
+	case a.Final():
+	case a.Cancel != nil:
+		c.ledger.Drop(a)
+	case a.Local.recalled:
+		c.ledger.Refuse(a, task.ReasonInsufficientResources, "handed back at its owner's wish")
 	case state != tier.Active:
-		c.Refuse(e, task.ReasonInsufficientResources, message)
-	case c.JoinGroup(e):
-		if len(e.Local.Tried) > 1 && e.Offer.Mode == tier.Backlog {
+		c.ledger.Refuse(a, task.ReasonInsufficientResources, message)
+	case c.ledger.JoinGroup(a):
+		if len(a.Local.Tried) > 1 && a.Offer.Mode == tier.Backlog {
 			// It has waited enough here. Its owner has the better view.
-			e.Offer.Mode = tier.Now
+			a.Offer.Mode = tier.Now
 		}
-		r := placement.NewRequest(e.Work, &e.Offer)
-		if child := c.pick(e, &r); child != nil {
-			e.Local.Child = child.Peer.ID
-			c.Save(e)
-			c.hold(e, child)
-			child.Offer(e.Work, e.Offer)
+		r := placement.NewRequest(a.Work, &a.Offer)
+		if child := c.pick(a, &r); child != nil {
+			a.Local.Child = child.Peer.ID
+			c.ledger.Save(a)
+			c.hold(a, child)
+			child.Offer(a.Work, a.Offer)
 		} else if c.settled() {
-			c.refuse(e, &r)
+			c.refuse(a, &r)
 		} else {
 			return false
 		}
@@ -101,14 +102,14 @@ func (c *Core) place(e *entry) bool {
 
 func (c *Core) settled() bool {
 	unheard := func(child *downlink.Child) bool { return !child.Reported() && !child.Silent }
-	if !c.settleBy.IsZero() && (!slices.ContainsFunc(c.children.All(), unheard) || c.j.Due(c.settleBy)) {
+	if !c.settleBy.IsZero() && (!slices.ContainsFunc(c.children.All(), unheard) || c.j.Wake.Await(c.settleBy)) {
 		c.settleBy = time.Time{}
 	}
 	return c.settleBy.IsZero()
 }
 
 // pick returns the best child that has not been tried, or nil.
-func (c *Core) pick(e *entry, r *placement.Request) *downlink.Child {
+func (c *Core) pick(a *attempt, r *placement.Request) *downlink.Child {
 	all := c.children.All()
 	first, enough := 0, len(all)
 	plain := r.Key == "" && r.Node == "" && r.Prefer == "" && r.Strategy != task.Pack && len(c.settings.Rules) == 0
@@ -121,10 +122,10 @@ func (c *Core) pick(e *entry, r *placement.Request) *downlink.Child {
 	var bestRank float64
 	for i := 0; i < len(all) && enough > 0; i++ {
 		child := all[(first+i)%len(all)]
-		if !c.filter(e, r, child).OK() || slices.Contains(e.Local.Tried, child.Peer.ID) {
+		if !c.filter(a, r, child).OK() || slices.Contains(a.Local.Tried, child.Peer.ID) {
 			continue
 		}
-		if rank := c.rank(e, r, child); best == nil || rank > bestRank {
+		if rank := c.rank(a, r, child); best == nil || rank > bestRank {
 			best, bestRank = child, rank
 		}
 		if !wantFree || summary.HasFree(&child.View.Room, r.Needs) {
@@ -134,9 +135,9 @@ func (c *Core) pick(e *entry, r *placement.Request) *downlink.Child {
 	return best
 }
 
-func (c *Core) filter(e *entry, r *placement.Request, child *downlink.Child) placement.Verdict {
+func (c *Core) filter(a *attempt, r *placement.Request, child *downlink.Child) placement.Verdict {
 	v := child.Filter(r)
-	if v.OK() && ledger.KeepsApart(e.Work, child.Peer.Kind, child.Peer.Level) && e.Crowded(c.members[groupAt{e.Group(), child.Peer.ID}]) {
+	if v.OK() && ledger.KeepsApart(a.Work, child.Peer.Kind, child.Peer.Level) && a.Crowded(c.members[groupAt{a.Group(), child.Peer.ID}]) {
 		return placement.Verdict{Reason: task.ReasonInsufficientResources, Lacks: "a place in group " + r.Group}
 	}
 	for _, rule := range c.settings.Rules {
@@ -147,13 +148,13 @@ func (c *Core) filter(e *entry, r *placement.Request, child *downlink.Child) pla
 	return v
 }
 
-func (c *Core) rank(e *entry, r *placement.Request, child *downlink.Child) float64 {
+func (c *Core) rank(a *attempt, r *placement.Request, child *downlink.Child) float64 {
 	rank := placement.Rank(r, &child.View)
 	if r.Node != "" && c.pins[r.Node] == child.Peer.ID {
 		rank += weightPinned
 	}
 	if r.Group != "" && r.Key == "" && r.Strategy != task.Pack {
-		rank -= weightCrowding * float64(len(c.members[groupAt{e.Group(), child.Peer.ID}])) / float64(max(child.View.Profile.Active, 1))
+		rank -= weightCrowding * float64(len(c.members[groupAt{a.Group(), child.Peer.ID}])) / float64(max(child.View.Profile.Active, 1))
 	}
 	for _, rule := range c.settings.Rules {
 		rank += rule.Rank(r, &child.View)
@@ -162,21 +163,21 @@ func (c *Core) rank(e *entry, r *placement.Request, child *downlink.Child) float
 }
 
 // refuse fails an attempt that no child will take, and says who would not, and why.
-func (c *Core) refuse(e *entry, r *placement.Request) {
-	full := e.Local.Full || placement.CanGrow(r, c.summarise().Profile)
+func (c *Core) refuse(a *attempt, r *placement.Request) {
+	full := a.Local.Full || placement.CanGrow(r, c.summarise().Profile)
 	lacking := map[string]int{}
 	for _, child := range c.children.All() {
-		if slices.Contains(e.Local.Tried, child.Peer.ID) {
+		if slices.Contains(a.Local.Tried, child.Peer.ID) {
 			continue
 		}
-		v := c.filter(e, r, child)
+		v := c.filter(a, r, child)
 		full = full || v.Reason == task.ReasonInsufficientResources
 		lacking[v.Lacks] += max(child.View.Profile.Nodes, 1)
-		e.NoteRefusals(task.Refusal{Path: e.Work.Path + "/" + child.Peer.Name, Reason: v.Reason, Message: "lacks " + v.Lacks})
+		a.NoteRefusals(task.Refusal{Path: a.Work.Path + "/" + child.Peer.Name, Reason: v.Reason, Message: "lacks " + v.Lacks})
 	}
 	var parts []string
-	if len(e.Local.Tried) > 0 && len(e.Report.Refusals) > 0 {
-		first := e.Report.Refusals[0]
+	if len(a.Local.Tried) > 0 && len(a.Report.Refusals) > 0 {
+		first := a.Report.Refusals[0]
 		parts = append(parts, first.Path+" refused: "+first.Message)
 	}
 	for _, what := range slices.Sorted(maps.Keys(lacking)) {
@@ -189,5 +190,5 @@ func (c *Core) refuse(e *entry, r *placement.Request) {
 	if full {
 		reason = task.ReasonInsufficientResources
 	}
-	c.Refuse(e, reason, fmt.Sprintf("needs %v; %s", r.Needs, strings.Join(parts, ", ")))
+	c.ledger.Refuse(a, reason, fmt.Sprintf("needs %v; %s", r.Needs, strings.Join(parts, ", ")))
 }

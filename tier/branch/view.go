@@ -2,8 +2,10 @@ package branch
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/tasktier/tasktier/internal/core/downlink"
+	"github.com/tasktier/tasktier/internal/core/journal"
 	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -50,7 +52,7 @@ func (c *Core) summarise() tier.Summary {
 			c.seats[child], c.profile = is, nil
 		}
 	}
-	if state, message := c.State(); c.profile == nil || c.profile.State != state || c.profile.Message != message {
+	if state, message := c.ledger.State(); c.profile == nil || c.profile.State != state || c.profile.Message != message {
 		c.profile = c.mergeProfiles(state, message)
 		if reflect.DeepEqual(c.profile, c.published) {
 			c.profile = c.published
@@ -75,11 +77,23 @@ func (c *Core) mergeProfiles(state tier.State, message string) *tier.Profile {
 		// It may be in a cycle, round which counts would grow for ever.
 		return p
 	}
+	own := c.settings.Capabilities
+	if !c.j.MayWrite(journal.CapableFormat) {
+		// An older replica could take the lead, and would pass the stored works on without their new fields.
+		for _, capability := range own {
+			summary.NoteTooOld(p, capability, "a replica of "+c.settings.Name)
+		}
+		own = nil
+	}
 	for _, child := range c.children.All() {
 		summary.Add(p, &child.Peer, child.View.Profile, state == tier.Active && child.Reachable())
+		summary.AddCapabilities(p, own, &child.Peer, child.View.Profile)
 	}
 	if state == tier.Active {
-		c.addGrowth(p)
+		c.pool.AddGrowth(p)
+	}
+	for i, growth := range p.Growth {
+		p.Growth[i].Capabilities = slices.DeleteFunc(slices.Clone(growth.Capabilities), func(has tier.Capability) bool { return !slices.Contains(own, has) })
 	}
 	summary.Label(p, c.settings.Labels)
 	return p

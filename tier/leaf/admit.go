@@ -16,36 +16,36 @@ import (
 const leaseWait = 10 * time.Second
 
 // arrive refuses what could never run here, and puts the rest in line.
-func (c *Core) arrive(e *entry) {
-	if e.Cancel != nil {
+func (c *Core) arrive(a *attempt) {
+	if a.Cancel != nil {
 		return
 	}
 	c.refreshProfile()
-	if why := c.unsuited(e); why != "" {
-		c.Refuse(e, task.ReasonUnsatisfiable, why)
+	if why := c.unsuited(a); why != "" {
+		c.ledger.Refuse(a, task.ReasonUnsatisfiable, why)
 		return
 	}
-	if e.Offer.Shun == e.Work.Path {
-		c.Refuse(e, task.ReasonInsufficientResources, "already runs the other attempt")
+	if a.Offer.Shun == a.Work.Path {
+		c.ledger.Refuse(a, task.ReasonInsufficientResources, "already runs the other attempt")
 		return
 	}
-	if c.JoinGroup(e) {
-		e.Local.since = c.j.Now
-		c.backlog = append(c.backlog, e)
+	if c.ledger.JoinGroup(a) {
+		a.Local.since = c.j.Now
+		c.backlog = append(c.backlog, a)
 	}
 }
 
-func (c *Core) unsuited(e *entry) string {
+func (c *Core) unsuited(a *attempt) string {
 	switch {
-	case e.Fenced() && !c.settings.Leases:
+	case a.Fenced() && !c.settings.Leases:
 		return fmt.Sprintf("fenced: a %s tier cannot enforce a lease", c.settings.Kind)
-	case len(e.Work.Spec.Ports) > 0 && !c.settings.Ports:
+	case len(a.Work.Spec.Ports) > 0 && !c.settings.Ports:
 		return fmt.Sprintf("ports: a %s tier cannot hand out ports", c.settings.Kind)
 	}
 	// The work's path and labels already take in this tier's own.
-	r := placement.NewRequest(e.Work, &e.Offer)
+	r := placement.NewRequest(a.Work, &a.Offer)
 	r.Path = r.Path[:max(len(r.Path)-len(c.settings.Name)-1, 0)]
-	self := tier.Peer{Name: c.settings.Name, Kind: c.settings.Kind, URLs: []string{c.settings.URL}}
+	self := tier.Peer{Name: c.settings.Name, Kind: c.settings.Kind, URLs: []string{c.settings.URL}, Capabilities: r.Requires}
 	profile := *c.profile
 	profile.Labels, profile.MoreLabels = nil, false
 	if v := placement.Suits(&r, &placement.Candidate{Peer: &self, Summary: tier.Summary{Profile: &profile}}); !v.OK() {
@@ -68,7 +68,7 @@ type pass struct {
 // it needs as is free, so nothing behind it can keep it waiting. It returns the room that is left.
 func (c *Core) admit() tier.Room {
 	p := pass{free: c.capacity.Minus(c.holdings.used), leaving: c.holdings.leaving}
-	slices.SortStableFunc(c.backlog, func(a, b *entry) int {
+	slices.SortStableFunc(c.backlog, func(a, b *attempt) int {
 		if a.Local.entitled != b.Local.entitled {
 			if a.Local.entitled {
 				return -1
@@ -79,76 +79,76 @@ func (c *Core) admit() tier.Room {
 	})
 	whole := c.allowance()
 	allowance := whole
-	for _, e := range c.backlog {
-		if !e.Final() && e.Local.waiting && e.Offer.Mode == tier.Backlog {
-			allowance = allowance.Minus(e.Needs())
+	for _, a := range c.backlog {
+		if !a.Final() && a.Local.waiting && a.Offer.Mode == tier.Backlog {
+			allowance = allowance.Minus(a.Needs())
 		}
 	}
-	c.backlog = slices.DeleteFunc(c.backlog, func(e *entry) bool {
-		return e.Final() || !c.consider(e, &p, &allowance)
+	c.backlog = slices.DeleteFunc(c.backlog, func(a *attempt) bool {
+		return a.Final() || !c.consider(a, &p, &allowance)
 	})
 	return c.room(&p, c.restock(whole, allowance))
 }
 
 // consider launches or refuses an attempt, or else returns true, to keep it in the backlog.
-func (c *Core) consider(e *entry, p *pass, allowance *task.Resources) bool {
-	needs := e.Needs()
+func (c *Core) consider(a *attempt, p *pass, allowance *task.Resources) bool {
+	needs := a.Needs()
 	if c.profile.State != tier.Active {
-		c.Refuse(e, task.ReasonInsufficientResources, c.profile.Message)
+		c.ledger.Refuse(a, task.ReasonInsufficientResources, c.profile.Message)
 		return false
 	}
 	fits := p.free.Covers(needs) && !c.coolingDown()
-	if fits && c.mayLaunch(e) {
-		if e.Local.waiting && e.Offer.Mode == tier.Backlog {
+	if fits && c.mayLaunch(a) {
+		if a.Local.waiting && a.Offer.Mode == tier.Backlog {
 			*allowance = allowance.Plus(needs)
 		}
 		p.free = p.free.Minus(needs)
-		c.launch(e)
+		c.launch(a)
 		return false
 	}
 	why := ""
 	if !fits {
-		why = c.mayWait(e, p, allowance)
-	} else if c.j.Due(e.Local.since.Add(leaseWait)) {
+		why = c.mayWait(a, p, allowance)
+	} else if c.j.Wake.Await(a.Local.since.Add(leaseWait)) {
 		why = "has no lease from the top of the tree, which a fenced task needs"
 	}
 	if why != "" {
-		if e.Local.waiting || fits {
+		if a.Local.waiting || fits {
 			c.turnover++
 		}
-		c.Refuse(e, task.ReasonInsufficientResources, why)
+		c.ledger.Refuse(a, task.ReasonInsufficientResources, why)
 		return false
 	}
-	e.Local.waiting = true
+	a.Local.waiting = true
 	rest := p.free.Minus(needs)
-	if holds := p.free.Minus(rest); !holds.IsZero() && !e.Local.entitled {
-		p.held = append(p.held, tier.Band{Priority: e.Work.Priority, Total: holds})
+	if holds := p.free.Minus(rest); !holds.IsZero() && !a.Local.entitled {
+		p.held = append(p.held, tier.Band{Priority: a.Work.Priority, Total: holds})
 	}
 	p.free, p.leaving = rest, p.leaving.Minus(needs.Minus(p.free))
 	return true
 }
 
 // mayWait returns why an attempt that does not fit now cannot stay in the backlog, or "".
-func (c *Core) mayWait(e *entry, p *pass, allowance *task.Resources) string {
-	needs := e.Needs()
-	switch mode := e.Offer.Mode; {
+func (c *Core) mayWait(a *attempt, p *pass, allowance *task.Resources) string {
+	needs := a.Needs()
+	switch mode := a.Offer.Mode; {
 	case c.coolingDown():
 		return c.coolReason
-	case mode == tier.Preempt && c.preemptFor(e, p):
-	case mode == tier.Reserve && !e.Local.waiting && p.reserved:
+	case mode == tier.Preempt && c.preemptFor(a, p):
+	case mode == tier.Reserve && !a.Local.waiting && p.reserved:
 		return "is being emptied for another task"
 	case mode == tier.Reserve:
-		if c.j.Due(e.Local.since.Add(time.Duration(e.Offer.Hold))) {
-			return fmt.Sprintf("did not empty within %v", e.Offer.Hold)
+		if c.j.Wake.Await(a.Local.since.Add(time.Duration(a.Offer.Hold))) {
+			return fmt.Sprintf("did not empty within %v", a.Offer.Hold)
 		}
 		p.reserved = true
-	case mode == tier.Backlog && !e.Local.waiting:
+	case mode == tier.Backlog && !a.Local.waiting:
 		if !allowance.Covers(needs) || !p.free.Plus(c.heldByYoung()).Covers(needs) {
 			return "lacks " + p.free.Lacks(needs)
 		}
 		*allowance = allowance.Minus(needs)
-		c.j.WakeAt(c.j.Now.Add(backlogWait))
-	case mode != tier.Backlog || c.j.Due(e.Local.since.Add(backlogWait)):
+		c.j.Wake.SetBy(c.j.Now.Add(backlogWait))
+	case mode != tier.Backlog || c.j.Wake.Await(a.Local.since.Add(backlogWait)):
 		return "lacks " + p.free.Lacks(needs)
 	}
 	return ""

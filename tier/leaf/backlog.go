@@ -24,9 +24,9 @@ type finish struct {
 	needs task.Resources
 }
 
-func (c *Core) noteFinish(e *entry) {
-	if c.settings.Instant && c.j.Now.Sub(e.Local.since) < shortRun && e.Cancel == nil {
-		c.recent = append(c.recent, finish{c.j.Now, e.Needs()})
+func (c *Core) noteFinish(a *attempt) {
+	if c.settings.Instant && c.j.Now.Sub(a.Local.since) < shortRun && a.Cancel == nil {
+		c.recent = append(c.recent, finish{c.j.Now, a.Needs()})
 	}
 }
 
@@ -42,7 +42,7 @@ func (c *Core) allowance() (total task.Resources) {
 	for _, f := range c.recent {
 		total = total.Plus(f.needs)
 	}
-	c.j.WakeAt(c.recent[len(c.recent)-1].at.Add(recentWindow))
+	c.j.Wake.SetBy(c.recent[len(c.recent)-1].at.Add(recentWindow))
 	return total
 }
 
@@ -50,7 +50,7 @@ func (c *Core) allowance() (total task.Resources) {
 // half full shows none, so that it is refilled by a few large messages and not by one a task.
 func (c *Core) restock(whole, left task.Resources) task.Resources {
 	stocked := len(c.backlog) > len(c.launched) && 2*left.MilliCPU < whole.MilliCPU
-	if c.Stocked(stocked); stocked {
+	if c.ledger.SetStocked(stocked); stocked {
 		return task.Resources{}
 	}
 	return left
@@ -58,9 +58,9 @@ func (c *Core) restock(whole, left task.Resources) task.Resources {
 
 // heldByYoung returns the room of attempts that may yet turn out short.
 func (c *Core) heldByYoung() (total task.Resources) {
-	for _, e := range c.launched {
-		if c.j.Now.Sub(e.Local.since) < shortRun {
-			total = total.Plus(e.Needs())
+	for _, a := range c.launched {
+		if c.j.Now.Sub(a.Local.since) < shortRun {
+			total = total.Plus(a.Needs())
 		}
 	}
 	return total

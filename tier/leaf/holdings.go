@@ -18,39 +18,39 @@ type holdings struct {
 	instances int
 }
 
-func (h *holdings) add(e *entry) {
-	h.apply(e, task.Resources.Plus)
-	if e.Work.Service != "" {
+func (h *holdings) add(a *attempt) {
+	h.apply(a, task.Resources.Plus)
+	if a.Work.Service != "" {
 		h.instances++
 	}
 }
 
-func (h *holdings) remove(e *entry) {
-	h.apply(e, without)
-	if e.Work.Service != "" {
+func (h *holdings) remove(a *attempt) {
+	h.apply(a, without)
+	if a.Work.Service != "" {
 		h.instances--
 	}
 }
 
 // dismiss counts an attempt as told to end.
-func (h *holdings) dismiss(e *entry) {
-	h.remove(e)
-	e.Local.dismissed = true
-	h.add(e)
+func (h *holdings) dismiss(a *attempt) {
+	h.remove(a)
+	a.Local.dismissed = true
+	h.add(a)
 }
 
-func (h *holdings) apply(e *entry, change func(sum, needs task.Resources) task.Resources) {
-	needs := e.Needs()
+func (h *holdings) apply(a *attempt, change func(sum, needs task.Resources) task.Resources) {
+	needs := a.Needs()
 	h.used = change(h.used, needs)
 	switch {
-	case e.Local.dismissed:
+	case a.Local.dismissed:
 		h.leaving = change(h.leaving, needs)
-	case e.Work.Preemptible:
-		i, found := slices.BinarySearchFunc(h.yielding, e.Work.Priority, func(b tier.Band, priority int) int {
+	case a.Work.Preemptible:
+		i, found := slices.BinarySearchFunc(h.yielding, a.Work.Priority, func(b tier.Band, priority int) int {
 			return cmp.Compare(b.Priority, priority)
 		})
 		if !found {
-			h.yielding = slices.Insert(h.yielding, i, tier.Band{Priority: e.Work.Priority})
+			h.yielding = slices.Insert(h.yielding, i, tier.Band{Priority: a.Work.Priority})
 		}
 		if h.yielding[i].Total = change(h.yielding[i].Total, needs); h.yielding[i].Total.IsZero() {
 			h.yielding = slices.Delete(h.yielding, i, i+1)

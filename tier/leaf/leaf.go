@@ -9,6 +9,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/core/journal"
 	"github.com/tasktier/tasktier/internal/core/ledger"
+	"github.com/tasktier/tasktier/internal/core/released"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -40,18 +41,19 @@ type local struct {
 	dismissed bool
 }
 
-type entry = ledger.Entry[local]
+type attempt = ledger.Attempt[local]
 
 // Core is a leaf. It is a tier.Core, and takes the calls of a tier master's API.
 type Core struct {
-	*ledger.Ledger[local]
+	*released.Ledger[local]
 
+	ledger    *ledger.Ledger[local]
 	j         *journal.Journal
 	settings  Settings
 	condition Condition
 	capacity  task.Resources
 	// launched is in the order of launch, and backlog in that of admission.
-	launched, backlog []*entry
+	launched, backlog []*attempt
 	holdings          holdings
 	recent            []finish
 	turnover          uint64
@@ -71,25 +73,26 @@ func New(boot tier.Boot, settings Settings, condition Condition) (*Core, error) 
 		return nil, err
 	}
 	c := &Core{j: j, settings: settings}
-	if c.Ledger, err = ledger.Open[local](j, boot, settings.Settings); err != nil {
+	if c.ledger, err = ledger.Open[local](j, boot, settings.Settings); err != nil {
 		return nil, err
 	}
+	c.Ledger = released.Wrap(c.ledger)
 	if err := journal.Load(boot, retiredKey, &c.retired); err != nil {
 		return nil, err
 	}
 	c.Condition(condition)
 	keep := map[string]bool{}
-	for _, e := range c.Entries(0) {
-		keep[e.Offer.ID] = true
+	for _, a := range c.ledger.Attempts(0) {
+		keep[a.Offer.ID] = true
 		switch {
-		case e.Final():
-		case e.Local.Launched:
-			c.adopt(e)
-		case e.Cancel != nil:
-			c.Drop(e)
+		case a.Final():
+		case a.Local.Launched:
+			c.adopt(a)
+		case a.Cancel != nil:
+			c.ledger.Drop(a)
 		default:
-			e.Local.since, e.Local.waiting = j.Now, e.Offer.Mode != tier.Now
-			c.backlog = append(c.backlog, e)
+			a.Local.since, a.Local.waiting = j.Now, a.Offer.Mode != tier.Now
+			c.backlog = append(c.backlog, a)
 		}
 	}
 	j.Emit(Sweep{Keep: keep})
@@ -103,23 +106,24 @@ func (c *Core) ID() string { return c.j.ID }
 func (c *Core) Begin(now time.Time) { c.j.Now = now }
 
 // Receive implements tier.Core.
-func (c *Core) Receive(from string, m *tier.Message) { c.Ledger.Receive(from, m) }
+func (c *Core) Receive(from string, m *tier.Message) { c.ledger.Receive(from, m) }
 
 // Children returns nothing: a leaf has none.
 func (c *Core) Children() []tier.Peer { return nil }
 
 // Step implements tier.Core.
 func (c *Core) Step() tier.Turn {
-	inbox := c.Inbox()
-	for _, e := range inbox.Arrived {
-		c.arrive(e)
+	c.j.Fire()
+	inbox := c.ledger.TakeInbox()
+	for _, a := range inbox.Arrived {
+		c.arrive(a)
 	}
-	for _, e := range inbox.Cancelled {
-		c.end(e)
+	for _, a := range inbox.Cancelled {
+		c.end(a)
 	}
-	for _, e := range inbox.Recalled {
-		if !e.Final() && !e.Local.Launched {
-			c.Refuse(e, task.ReasonInsufficientResources, "handed back at its owner's wish")
+	for _, a := range inbox.Recalled {
+		if !a.Final() && !a.Local.Launched {
+			c.ledger.Refuse(a, task.ReasonInsufficientResources, "handed back at its owner's wish")
 		}
 	}
 	c.obeyDrain()
@@ -127,90 +131,90 @@ func (c *Core) Step() tier.Turn {
 	c.renew()
 	room := c.admit()
 	c.obeyRetire()
-	c.Ledger.Step(tier.Summary{Profile: c.profile, Room: room}, false, func(e *entry) {
-		c.j.Emit(Remove{Attempt: e.Offer.ID})
+	c.ledger.Step(tier.Summary{Profile: c.profile, Room: room}, false, func(a *attempt) {
+		c.j.Emit(Remove{Attempt: a.Offer.ID})
 	})
 	return c.j.Flush()
 }
 
-// end carries out an entry's Cancel.
-func (c *Core) end(e *entry) {
+// end carries out an attempt's Cancel.
+func (c *Core) end(a *attempt) {
 	switch {
-	case e.Final():
-	case e.Local.Launched:
-		c.holdings.dismiss(e)
-		c.j.Emit(Stop{Attempt: e.Offer.ID, Reason: e.Cancel.Reason, Message: e.Cancel.Message})
+	case a.Final():
+	case a.Local.Launched:
+		c.holdings.dismiss(a)
+		c.j.Emit(Stop{Attempt: a.Offer.ID, Reason: a.Cancel.Reason, Message: a.Cancel.Message})
 	default:
 		c.turnover++
-		c.Drop(e)
+		c.ledger.Drop(a)
 	}
 }
 
 // Observe takes the runner's news of an attempt.
 func (c *Core) Observe(o Observation) {
-	e := c.Entry(o.Attempt)
-	if e == nil || e.Final() || !e.Local.Launched {
+	a := c.ledger.Attempt(o.Attempt)
+	if a == nil || a.Final() || !a.Local.Launched {
 		return
 	}
 	run := o.Run
-	run.Path, run.Node = e.Work.Path, c.settings.Name
+	run.Path, run.Node = a.Work.Path, c.settings.Name
 	if o.Phase == Running {
-		run.State, e.Local.unsure = task.Running, e.Fenced()
+		run.State, a.Local.unsure = task.Running, a.Fenced()
 		c.noteLaunchWorked()
-		c.Update(e, run, e.Report.Draining)
+		c.ledger.Update(a, run, a.Report.Draining)
 		return
 	}
-	if o.Phase == NeverStarted && (!e.Local.unsure || e.Report.State == task.Running) {
+	if o.Phase == NeverStarted && (!a.Local.unsure || a.Report.State == task.Running) {
 		return
 	}
-	c.launched = slices.DeleteFunc(c.launched, func(other *entry) bool { return other == e })
-	c.holdings.remove(e)
+	c.launched = slices.DeleteFunc(c.launched, func(other *attempt) bool { return other == a })
+	c.holdings.remove(a)
 	switch o.Phase {
 	case NeverStarted:
-		c.requeue(e)
+		c.requeue(a)
 		return
 	case Refused:
 		c.noteRefusal(run.Reason, run.Message)
-		if e.Cancel != nil {
-			c.Drop(e)
+		if a.Cancel != nil {
+			c.ledger.Drop(a)
 		} else {
-			c.Refuse(e, run.Reason, run.Message)
+			c.ledger.Refuse(a, run.Reason, run.Message)
 		}
 	case Faulted:
 		c.turnover++
 		c.noteLaunchFailed(run.Message)
-		c.Finish(e, task.Run{State: task.Fail, Reason: task.ReasonNodeFault, Message: run.Message, Path: run.Path, Node: run.Node})
+		c.ledger.Finish(a, task.Run{State: task.Fail, Reason: task.ReasonNodeFault, Message: run.Message, Path: run.Path, Node: run.Node})
 	default:
-		c.finish(e, run)
+		c.finish(a, run)
 	}
 	c.j.Emit(Release{Attempt: o.Attempt})
-	if e.Report.Refused {
+	if a.Report.Refused {
 		c.j.Emit(Remove{Attempt: o.Attempt})
 	}
 }
 
-func (c *Core) finish(e *entry, run task.Run) {
+func (c *Core) finish(a *attempt, run task.Run) {
 	if run.StartedAt.IsZero() {
-		run.StartedAt = e.Report.StartedAt
+		run.StartedAt = a.Report.StartedAt
 	}
 	if run.PID == 0 {
-		run.PID = e.Report.PID
+		run.PID = a.Report.PID
 	}
 	if !run.StartedAt.IsZero() {
 		c.noteLaunchWorked()
 	}
 	c.turnover++
-	c.noteFinish(e)
-	c.Finish(e, run)
+	c.noteFinish(a)
+	c.ledger.Finish(a, run)
 }
 
 // requeue takes back an attempt that the runner never started.
-func (c *Core) requeue(e *entry) {
-	e.Local = local{since: c.j.Now, waiting: e.Offer.Mode != tier.Now, entitled: true}
-	if e.Cancel != nil {
-		c.end(e)
+func (c *Core) requeue(a *attempt) {
+	a.Local = local{since: c.j.Now, waiting: a.Offer.Mode != tier.Now, entitled: true}
+	if a.Cancel != nil {
+		c.end(a)
 		return
 	}
-	c.Save(e)
-	c.backlog = append(c.backlog, e)
+	c.ledger.Save(a)
+	c.backlog = append(c.backlog, a)
 }

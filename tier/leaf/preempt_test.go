@@ -9,9 +9,9 @@ import (
 	"github.com/tasktier/tasktier/tier"
 )
 
-func sum(entries []*entry) (total task.Resources) {
-	for _, e := range entries {
-		total = total.Plus(e.Needs())
+func sum(attempts []*attempt) (total task.Resources) {
+	for _, a := range attempts {
+		total = total.Plus(a.Needs())
 	}
 	return total
 }
@@ -24,7 +24,7 @@ func TestVictimsAreLowerEnoughAndNoMoreThanNeeded(t *testing.T) {
 		}
 		for range r.IntN(9) {
 			work := &tier.Work{Spec: &task.Spec{Resources: task.Request(shape(4))}, Priority: r.IntN(4), Preemptible: r.IntN(5) > 0}
-			c.launched = append(c.launched, &entry{Work: work})
+			c.launched = append(c.launched, &attempt{Work: work})
 		}
 		short, candidates := shape(9), c.evictable(3)
 		victims, enough := pickVictims(slices.Clone(candidates), short)
@@ -37,15 +37,15 @@ func TestVictimsAreLowerEnoughAndNoMoreThanNeeded(t *testing.T) {
 				t.Fatalf("seed %d: %+v is a needless or forbidden victim", seed, v.Work)
 			}
 		}
-		upTo := func(priority int) []*entry {
-			return slices.DeleteFunc(slices.Clone(candidates), func(e *entry) bool { return e.Work.Priority > priority })
+		upTo := func(priority int) []*attempt {
+			return slices.DeleteFunc(slices.Clone(candidates), func(a *attempt) bool { return a.Work.Priority > priority })
 		}
 		if enough && sum(upTo(highest-1)).Covers(short) {
 			t.Fatalf("seed %d: priority %d is evicted, where lower ones would do", seed, highest)
 		}
 		// With one resource the fewest are the largest.
 		largest := upTo(highest)
-		slices.SortFunc(largest, func(a, b *entry) int { return int(b.Needs().MilliCPU - a.Needs().MilliCPU) })
+		slices.SortFunc(largest, func(a, b *attempt) int { return int(b.Needs().MilliCPU - a.Needs().MilliCPU) })
 		if enough && seed%2 == 0 && sum(largest[:len(victims)-1]).Covers(short) {
 			t.Fatalf("seed %d: fewer than %d would do", seed, len(victims))
 		}

@@ -49,7 +49,7 @@ func (c *Core) noteRefusal(reason task.Reason, message string) {
 }
 
 func (c *Core) coolingDown() bool {
-	if !c.coolUntil.IsZero() && c.j.Due(c.coolUntil) {
+	if !c.coolUntil.IsZero() && c.j.Wake.Await(c.coolUntil) {
 		c.coolUntil = time.Time{}
 		c.turnover++
 	}
@@ -78,10 +78,10 @@ func (c *Core) state() (tier.State, string) {
 	switch {
 	case c.condition.Fault != "":
 		return tier.Benched, c.condition.Fault
-	case !c.j.Due(c.benchedUntil):
+	case !c.j.Wake.Await(c.benchedUntil):
 		return tier.Benched, fmt.Sprintf("its launches fail: %s", c.fault)
 	}
-	return c.State()
+	return c.ledger.State()
 }
 
 // refreshProfile replaces the profile if anything in it has changed.
@@ -103,6 +103,9 @@ func (c *Core) refreshProfile() {
 	if state == tier.Active {
 		p.Active = 1
 	}
+	for _, capability := range c.settings.Capabilities {
+		summary.CountCapable(p, capability, 1)
+	}
 	summary.Label(p, c.settings.Labels)
 	c.profile = p
 	c.turnover++
@@ -111,23 +114,23 @@ func (c *Core) refreshProfile() {
 // obeyDrain asks services to move, one instance at a time as their owner sees fit, and evicts the
 // rest if that is the order.
 func (c *Core) obeyDrain() {
-	drain := c.Orders().Drain
+	drain := c.ledger.Orders().Drain
 	if drain != tier.Evict && c.holdings.instances == 0 {
 		return
 	}
-	for _, e := range c.launched {
+	for _, a := range c.launched {
 		switch draining := drain != tier.NoDrain; {
-		case e.Work.Service == "" && drain == tier.Evict:
-			c.evict(e, fmt.Sprintf("evicted because %s is being drained", c.settings.Name))
-		case e.Work.Service != "" && e.Report.State == task.Running && e.Report.Draining != draining:
-			c.Update(e, e.Report.Run, draining)
+		case a.Work.Service == "" && drain == tier.Evict:
+			c.evict(a, fmt.Sprintf("evicted because %s is being drained", c.settings.Name))
+		case a.Work.Service != "" && a.Report.State == task.Running && a.Report.Draining != draining:
+			c.ledger.Update(a, a.Report.Run, draining)
 		}
 	}
 }
 
 // obeyRetire commits that the node is empty for all its owners, and will stay so.
 func (c *Core) obeyRetire() {
-	if retire := c.Orders().Retire; retire != c.retired && (retire == 0 || c.Settled()) {
+	if retire := c.ledger.Orders().Retire; retire != c.retired && (retire == 0 || c.ledger.Settled()) {
 		c.retired = retire
 		c.j.Put(retiredKey, retire)
 		c.refreshProfile()

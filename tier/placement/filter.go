@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -55,12 +56,26 @@ func Suits(r *Request, c *Candidate) Verdict {
 	case r.Apart != "" && !slices.Contains(p.Levels, r.Apart):
 		lacks = "a level named " + r.Apart
 	default:
-		lacks = cmp.Or(MissingLabel(r, p), lacking(p.Shapes, r.Needs))
+		lacks = cmp.Or(missingCapability(r, c), MissingLabel(r, p), lacking(p.Shapes, r.Needs))
 	}
 	if lacks == "" {
 		return Verdict{}
 	}
 	return Verdict{Reason: task.ReasonUnsatisfiable, Lacks: lacks}
+}
+
+// missingCapability words a required capability that no node of the candidate has, or returns "".
+func missingCapability(r *Request, c *Candidate) string {
+	for _, capability := range r.Requires {
+		if summary.Capable(c.Peer, c.Profile, capability) > 0 {
+			continue
+		}
+		if old := summary.TooOld(c.Peer, c.Profile, capability); old != "" {
+			return fmt.Sprintf("support for %s (%s is too old; upgrade it)", capability, old)
+		}
+		return "support for " + string(capability)
+	}
+	return ""
 }
 
 // MissingLabel returns a required "name=value" that no node of the profile has, or "".
@@ -88,7 +103,8 @@ func CanGrow(r *Request, p *tier.Profile) bool {
 				return false
 			}
 		}
-		return g.Nodes > 0 && g.Node.Covers(r.Needs)
+		missing := func(capability tier.Capability) bool { return !slices.Contains(g.Capabilities, capability) }
+		return g.Nodes > 0 && g.Node.Covers(r.Needs) && !slices.ContainsFunc(r.Requires, missing)
 	})
 }
 

@@ -16,6 +16,8 @@ type Request struct {
 	Mode     tier.Mode
 	// Placement's Apart is set only while a level of that name is yet to be passed.
 	task.Placement
+	// Requires is as in tier.Work.
+	Requires []tier.Capability
 	// Labels are the task's own, for rules to read.
 	Labels map[string]string
 	// Path names the tiers that the attempt has come through, and Inherited has their labels.
@@ -28,7 +30,7 @@ type Request struct {
 // NewRequest describes an offer.
 func NewRequest(w *tier.Work, o *tier.Offer) Request {
 	r := Request{
-		Needs: o.Needs(w), Priority: w.Priority, Mode: o.Mode, Labels: w.Spec.Labels,
+		Needs: o.Needs(w), Priority: w.Priority, Mode: o.Mode, Labels: w.Spec.Labels, Requires: w.Requires,
 		Path: w.Path, Inherited: w.Inherited, Prefer: o.Prefer, Avoid: o.Avoid, Shun: o.Shun,
 	}
 	if w.Spec.Placement != nil {

@@ -34,6 +34,8 @@ type Child struct {
 	// orders has, by attempt, what is in queue or in flight.
 	orders        map[string]*order
 	queue, flight []*order
+	// unfit has the offers that wait for the child to greet as a release that can read them.
+	unfit []*order
 	// told is the standing orders that were last sent, or nil if the child may have lost them.
 	standing tier.Standing
 	told     *tier.Standing
@@ -60,7 +62,7 @@ func (c *Child) Suspect() {
 // Silence marks the child silent if it has not been heard from for this long, and reports whether
 // that is new.
 func (c *Child) Silence(after time.Duration) bool {
-	if c.Silent || !c.set.j.Due(c.End.Heard().Add(after)) {
+	if c.Silent || !c.set.j.Wake.Await(c.End.Heard().Add(after)) {
 		return false
 	}
 	c.Silent = true

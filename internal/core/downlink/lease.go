@@ -86,5 +86,5 @@ func (c *Child) noteGrant(until time.Time) {
 // LeaseOver reports whether every fenced attempt below the child must be dead by now. The margin
 // covers clocks that run up to a tenth apart, and the time that a kill takes.
 func (c *Child) LeaseOver() bool {
-	return c.set.j.Due(c.leasedUntil.Add(time.Duration(c.LongestLease)/10 + time.Second))
+	return c.set.j.Wake.Await(c.leasedUntil.Add(time.Duration(c.LongestLease)/10 + time.Second))
 }

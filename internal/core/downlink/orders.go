@@ -123,11 +123,11 @@ func (c *Child) send() {
 		c.queue, c.flight, c.told = append(c.flight, c.queue...), nil, nil
 		c.refresh()
 		// The view has changed after the core looked at it.
-		j.WakeAt(j.Now)
+		j.Wake.SetBy(j.Now)
 	}
 	m := &tier.Message{Lease: c.grant()}
 	due := len(c.queue) > 0 || c.told == nil || !sameStanding(c.told, &c.standing)
-	if c.End.Clear() && (due || (c.ping > 0 && j.Due(c.lastSent.Add(c.ping)))) {
+	if c.End.Clear() && (due || (c.ping > 0 && j.Wake.Await(c.lastSent.Add(c.ping)))) {
 		m.Orders, c.lastSent = c.load(), j.Now
 	}
 	if m.Orders != nil || m.Lease > 0 || c.End.Owes() {
@@ -146,6 +146,10 @@ func (c *Child) load() *tier.Orders {
 		switch {
 		case o.cancel != nil:
 			orders.Cancels = append(orders.Cancels, *o.cancel)
+		case o.offer != nil && !c.knows(o.work.Requires):
+			// An older release has taken the child's place since the offer was made.
+			c.unfit = append(c.unfit, o)
+			continue
 		case o.offer != nil:
 			if !loaded[o.work] {
 				loaded[o.work], orders.Works = true, append(orders.Works, o.work)
@@ -161,6 +165,10 @@ func (c *Child) load() *tier.Orders {
 		c.flight = append(c.flight, o)
 	}
 	return orders
+}
+
+func (c *Child) knows(required []tier.Capability) bool {
+	return !slices.ContainsFunc(required, func(r tier.Capability) bool { return !slices.Contains(c.Peer.Capabilities, r) })
 }
 
 func weighWork(w *tier.Work) int {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/journal"
-	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
 
@@ -76,7 +75,7 @@ func (s *Set) Connected(peer tier.Peer) *Child {
 		slices.SortFunc(s.sorted, compareChildren)
 	}
 	c.End.Connect()
-	c.told, c.suspected = nil, false
+	c.told, c.suspected, c.queue, c.unfit = nil, false, append(c.queue, c.unfit...), nil
 	s.j.Put(childPrefix+peer.ID, c)
 	c.wake()
 	c.refresh()
@@ -169,13 +168,4 @@ func (s *Set) Step() {
 		c.busy = c.End.Waiting() || (c.End.Connected() && c.ping > 0)
 		return !c.busy
 	})
-}
-
-// Abandon gives up on an attempt that the child may still hold. A stored order ends it there,
-// whenever the child is heard from again.
-func (c *Child) Abandon(id string, fenced bool, reason task.Reason, message string) {
-	cancel := tier.Cancel{ID: id, Reason: reason, Message: message}
-	c.Done(id)
-	c.Cancel(cancel, fenced)
-	c.set.orphans.add(c.set, &orphan{Child: c.Peer.ID, Cancel: cancel, Fenced: fenced})
 }

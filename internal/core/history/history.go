@@ -33,14 +33,14 @@ func (q *Queue[T]) Add(item T, at time.Time, named bool) {
 
 // Evict passes to drop each item that is past the bounds, and asks for a turn when the next will be.
 func (q *Queue[T]) Evict(j *journal.Journal, bounds tier.History, drop func(T)) {
-	for len(q.kept) > 0 && (len(q.kept) > bounds.Max || j.Due(q.kept[0].at.Add(bounds.Keep))) {
+	for len(q.kept) > 0 && (len(q.kept) > bounds.Max || j.Wake.Await(q.kept[0].at.Add(bounds.Keep))) {
 		if oldest := shift(&q.kept); oldest.named {
 			q.spared = append(q.spared, oldest)
 		} else {
 			drop(oldest.item)
 		}
 	}
-	for len(q.spared) > 0 && j.Due(q.spared[0].at.Add(namedKeep)) {
+	for len(q.spared) > 0 && j.Wake.Await(q.spared[0].at.Add(namedKeep)) {
 		drop(shift(&q.spared).item)
 	}
 }

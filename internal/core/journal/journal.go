@@ -3,6 +3,7 @@
 package journal
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,11 +12,19 @@ import (
 
 	"github.com/goccy/go-json"
 
+	"github.com/tasktier/tasktier/internal/core/timer"
+	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
 
-// format is the version of the records that the cores write.
-const format = 1
+// The formats of records. A replicated group writes a newer one only once every member can read it.
+const (
+	FirstFormat = 1
+	// CapableFormat may hold what the first release would drop or misread: works that require
+	// capabilities, and the records of the features that need them.
+	CapableFormat = 2
+	NewestFormat  = CapableFormat
+)
 
 const (
 	idKey   = "id"
@@ -43,8 +52,10 @@ type Journal struct {
 	// ID is the core's identity on its links. Fresh is whether it was made by this Open.
 	ID    string
 	Fresh bool
-	// Now is the time of the current turn.
-	Now time.Time
+	timer.Clock
+	// Wake asks for a turn and does nothing else. It is stopped when each turn ends, so it suits what
+	// the core looks at in every turn anyway.
+	Wake *timer.Timer
 
 	head      head
 	term, seq uint64
@@ -55,18 +66,18 @@ type Journal struct {
 	effects   []tier.Effect
 	events    tier.Events
 	changed   tier.Changed
-	wake      time.Time
 }
 
 // Open starts a new term on the stored records. The first turn always commits, so that no two
 // cores that ever send a message have one term.
 func Open(boot tier.Boot) (*Journal, error) {
-	j := &Journal{Now: boot.Now, written: map[string]int{}, urgent: true}
+	j := &Journal{Clock: timer.Clock{Now: boot.Now}, written: map[string]int{}, urgent: true}
+	j.Wake = j.NewTimer(func() {})
 	if err := Load(boot, headKey, &j.head); err != nil {
 		return nil, err
 	}
-	if j.head.Format > format {
-		return nil, fmt.Errorf("the stored records have format %d, and this release reads up to %d; run a newer release", j.head.Format, format)
+	if j.head.Format > NewestFormat {
+		return nil, fmt.Errorf("the stored records have format %d, and this release reads up to %d; run a newer release", j.head.Format, NewestFormat)
 	}
 	if err := Load(boot, idKey, &j.ID); err != nil {
 		return nil, err
@@ -75,8 +86,27 @@ func Open(boot tier.Boot) (*Journal, error) {
 		j.ID, j.Fresh = boot.Seed, true
 		j.Put(idKey, j.ID)
 	}
-	j.head.Format, j.term = format, j.head.Revision+1
+	j.term = j.head.Revision + 1
+	j.AllowFormat(cmp.Or(boot.Format, NewestFormat))
 	return j, nil
+}
+
+// AllowFormat notes that every replica reads this format. The format in use never falls.
+func (j *Journal) AllowFormat(format int) {
+	if format = min(format, NewestFormat); format > j.head.Format {
+		j.head.Format, j.urgent = format, true
+	}
+}
+
+// MayWrite reports whether records of this format may be stored.
+func (j *Journal) MayWrite(format int) bool { return format <= j.head.Format }
+
+// Require returns an error for a user whose field needs a format that may not be written yet.
+func (j *Journal) Require(format int, field string) error {
+	if j.MayWrite(format) {
+		return nil
+	}
+	return &task.FieldError{Field: field, Message: "cannot be stored until every replica of this daemon runs this release; upgrade or remove those that are older or down"}
 }
 
 func seek(records []tier.Record, key string) (int, bool) {
@@ -158,22 +188,6 @@ func (j *Journal) TaskChanged(id string) { j.changed.Tasks = append(j.changed.Ta
 // JobChanged wakes callers that wait on a job.
 func (j *Journal) JobChanged(id string) { j.changed.Jobs = append(j.changed.Jobs, id) }
 
-// Due reports whether t has come. If not, it asks for a turn then. Such a request lasts one turn.
-func (j *Journal) Due(t time.Time) bool {
-	if !j.Now.Before(t) {
-		return true
-	}
-	j.WakeAt(t)
-	return false
-}
-
-// WakeAt asks for a turn no later than t.
-func (j *Journal) WakeAt(t time.Time) {
-	if j.wake.IsZero() || t.Before(j.wake) {
-		j.wake = t
-	}
-}
-
 // Serial returns a number above every one that was returned before and committed.
 func (j *Journal) Serial() uint64 {
 	j.head.Serial++
@@ -204,7 +218,7 @@ func (j *Journal) LastStamp() tier.Stamp {
 // Flush ends the turn.
 func (j *Journal) Flush() tier.Turn {
 	var records []tier.Record
-	if j.urgent || len(j.writes) >= lazyLimit || (len(j.writes) > 0 && j.Due(j.lazySince.Add(lazyDelay))) {
+	if j.urgent || len(j.writes) >= lazyLimit || (len(j.writes) > 0 && j.Wake.Await(j.lazySince.Add(lazyDelay))) {
 		records = j.encodeWrites()
 	}
 	if len(j.changed.Tasks)+len(j.changed.Jobs) > 0 {
@@ -213,8 +227,9 @@ func (j *Journal) Flush() tier.Turn {
 	if len(j.events) > 0 {
 		j.Emit(j.events)
 	}
-	turn := tier.Turn{Records: records, Effects: j.effects, Wake: j.wake}
-	j.effects, j.events, j.changed, j.wake = nil, nil, tier.Changed{}, time.Time{}
+	turn := tier.Turn{Records: records, Effects: j.effects, Wake: j.Next()}
+	j.Wake.Stop()
+	j.effects, j.events, j.changed = nil, nil, tier.Changed{}
 	return turn
 }
 

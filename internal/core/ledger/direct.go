@@ -19,47 +19,38 @@ type Direct struct {
 }
 
 // name is the id under which callers of this tier master know the attempt.
-func (e *Entry[L]) name() string {
-	if e.Direct != nil {
-		return e.Offer.Task
+func (a *Attempt[L]) name() string {
+	if a.Direct != nil {
+		return a.Offer.Task
 	}
-	return e.Offer.ID
+	return a.Offer.ID
 }
 
 // spec returns the spec as it was submitted here.
-func (e *Entry[L]) spec() *task.Spec {
-	spec := *e.Work.Spec
-	if e.Direct != nil {
-		spec.ID, spec.Notify = e.Offer.Task, e.Direct.Notify
+func (a *Attempt[L]) spec() *task.Spec {
+	spec := *a.Work.Spec
+	if a.Direct != nil {
+		spec.ID, spec.Notify = a.Offer.Task, a.Direct.Notify
 	}
 	return &spec
 }
 
-func (l *Ledger[L]) named(id string) (*Entry[L], error) {
-	if e := cmp.Or(l.direct[id], l.entries[id]); e != nil {
-		return e, nil
+func (l *Ledger[L]) named(id string) (*Attempt[L], error) {
+	if a := cmp.Or(l.direct[id], l.attempts[id]); a != nil {
+		return a, nil
 	}
 	return nil, reject.Unknown("task", id)
 }
 
 // Submit takes tasks from a direct caller, all or none. It returns their ids, and how many are new.
 func (l *Ledger[L]) Submit(caller tier.Caller, specs []*task.Spec) (ids []string, created int, err error) {
-	inBatch := map[string]*task.Spec{}
-	for i, spec := range specs {
-		if err := l.vetDirect(caller, spec); err != nil {
-			return nil, 0, reject.InBatch(i, err)
-		}
-		if spec.ID == "" {
-			continue
-		}
-		if first := inBatch[spec.ID]; first != nil && !first.Same(spec) {
-			return nil, 0, reject.Taken("task", spec.ID)
-		}
-		inBatch[spec.ID] = spec
+	isNew, err := reject.Sift(caller, specs, l.submitted, func(i int) error { return l.vetDirect(caller, specs[i]) })
+	if err != nil {
+		return nil, 0, err
 	}
-	for _, spec := range specs {
+	for i, spec := range specs {
 		id := spec.ID
-		if l.direct[id] == nil {
+		if isNew[i] {
 			id = l.admitDirect(caller, spec)
 			created++
 		}
@@ -68,12 +59,17 @@ func (l *Ledger[L]) Submit(caller tier.Caller, specs []*task.Spec) (ids []string
 	return ids, created, nil
 }
 
+// submitted returns the spec and the uplink of a direct caller's task, or nil.
+func (l *Ledger[L]) submitted(id string) (*task.Spec, string) {
+	if a := l.direct[id]; a != nil {
+		return a.spec(), a.Work.Owner
+	}
+	return nil, ""
+}
+
 func (l *Ledger[L]) vetDirect(caller tier.Caller, spec *task.Spec) error {
-	if e, err := l.named(spec.ID); err == nil {
-		if e.Direct == nil || !reject.Repeats(caller, e.Work.Owner) || !e.spec().Same(spec) {
-			return reject.Taken("task", spec.ID)
-		}
-		return nil
+	if l.attempts[spec.ID] != nil {
+		return reject.Taken("task", spec.ID)
 	}
 	field := ""
 	switch {
@@ -102,7 +98,7 @@ func priorityOf(spec *task.Spec) int {
 
 func (l *Ledger[L]) admitDirect(caller tier.Caller, spec *task.Spec) string {
 	offer := tier.Offer{ID: l.j.NewID(), Task: spec.ID, Number: 1}
-	for l.direct[offer.ID] != nil || l.entries[offer.ID] != nil {
+	for l.direct[offer.ID] != nil || l.attempts[offer.ID] != nil {
 		offer.ID = l.j.NewID()
 	}
 	offer.Task = cmp.Or(spec.ID, offer.ID)
@@ -114,62 +110,62 @@ func (l *Ledger[L]) admitDirect(caller tier.Caller, spec *task.Spec) string {
 	work := l.intern(offer.ID, &tier.Work{
 		Spec: &down, Owner: caller.Name, Priority: priorityOf(spec), Preemptible: spec.Preemptible == nil || *spec.Preemptible,
 	})
-	l.admit(&Entry[L]{Offer: offer, Direct: &Direct{Named: spec.ID != "", Notify: spec.Notify}, work: work})
+	l.admit(&Attempt[L]{Offer: offer, Direct: &Direct{Named: spec.ID != "", Notify: spec.Notify}, work: work})
 	return offer.Task
 }
 
 // Terminate orders a task ended, with the reason terminated or preempted. A final task stays as it is.
 func (l *Ledger[L]) Terminate(caller tier.Caller, id string, reason task.Reason) error {
-	e, err := l.named(id)
+	a, err := l.named(id)
 	if err != nil {
 		return err
 	}
-	if u := l.uplink(e.Owner); e.Direct == nil && !caller.Admin && (u == nil || u.Kind != tier.Coordinator || u.User != caller.Name) {
-		return fmt.Errorf("%w: the task %q was given to this tier by %s; end it there", task.ErrForbidden, id, e.Work.Owner)
+	if u := l.uplink(a.Owner); a.Direct == nil && !caller.Admin && (u == nil || u.Kind != tier.Coordinator || u.User != caller.Name) {
+		return fmt.Errorf("%w: the task %q was given to this tier by %s; end it there", task.ErrForbidden, id, a.Work.Owner)
 	}
-	if e.Direct != nil {
-		if err := reject.UnlessOwner(caller, e.Work.Owner, "task", id); err != nil {
+	if a.Direct != nil {
+		if err := reject.UnlessOwner(caller, a.Work.Owner, "task", id); err != nil {
 			return err
 		}
 	}
 	reason = cmp.Or(reason, task.ReasonTerminated)
-	l.cancel(e, reason, fmt.Sprintf("%s by %s", reason, caller.Name))
+	l.cancel(a, reason, fmt.Sprintf("%s by %s", reason, caller.Name))
 	return nil
 }
 
 // Status returns one task: a direct caller's by its id, or anyone's attempt by the attempt's.
 func (l *Ledger[L]) Status(id string) (task.Status, error) {
-	e, err := l.named(id)
+	a, err := l.named(id)
 	if err != nil {
 		return task.Status{}, err
 	}
-	return l.status(e), nil
+	return l.status(a), nil
 }
 
-// Relative makes a path that starts at the tier which the owner asked start at this one.
-func (l *Ledger[L]) Relative(e *Entry[L], path string) string {
-	if rest, below := strings.CutPrefix(path, e.Work.Path); below {
+// Relative makes a path that starts at the tier which the uplink asked start at this one.
+func (l *Ledger[L]) Relative(a *Attempt[L], path string) string {
+	if rest, below := strings.CutPrefix(path, a.Work.Path); below {
 		return l.settings.Name + rest
 	}
 	return path
 }
 
-func (l *Ledger[L]) status(e *Entry[L]) task.Status {
-	w := e.Work
+func (l *Ledger[L]) status(a *Attempt[L]) task.Status {
+	w := a.Work
 	status := task.Status{
-		ID: e.name(), Run: e.Report.Run, Version: e.Version, Owner: w.Owner, Job: w.Job, Stage: w.Stage, Service: w.Service,
-		Route: w.Route, Priority: w.Priority, SubmittedAt: e.SubmittedAt, Spec: e.spec().Shown(),
+		ID: a.name(), Run: a.Report.Run, Version: a.Version, Owner: w.Owner, Job: w.Job, Stage: w.Stage, Service: w.Service,
+		Route: w.Route, Priority: w.Priority, SubmittedAt: a.SubmittedAt, Spec: a.spec().Shown(),
 	}
-	status.Path = l.Relative(e, status.Path)
-	if e.Direct == nil {
-		status.Task = e.Offer.Task
+	status.Path = l.Relative(a, status.Path)
+	if a.Direct == nil {
+		status.Task = a.Offer.Task
 	}
-	for _, refusal := range e.Report.Refusals {
-		refusal.Path = l.Relative(e, refusal.Path)
+	for _, refusal := range a.Report.Refusals {
+		refusal.Path = l.Relative(a, refusal.Path)
 		status.Refusals = append(status.Refusals, refusal)
 	}
 	if status.Node != "" {
-		status.Attempts = []task.Attempt{{Number: e.Offer.Number, ID: e.Offer.ID, Run: status.Run}}
+		status.Attempts = []task.Attempt{{Number: a.Offer.Number, ID: a.Offer.ID, Run: status.Run}}
 	}
 	return status
 }
@@ -178,10 +174,10 @@ func (l *Ledger[L]) status(e *Entry[L]) task.Status {
 func (l *Ledger[L]) List(f task.Filter) (task.Page, error) {
 	page := task.Page{Tasks: []task.Status{}}
 	var err error
-	page.Next, err = l.index.Page(f, func(e *Entry[L]) bool {
-		matches := (f.State == "" || f.State == e.Report.State) && (f.Owner == "" || f.Owner == e.Work.Owner) && (f.Job == "" || f.Job == e.Work.Job)
+	page.Next, err = l.index.Page(f, func(a *Attempt[L]) bool {
+		matches := (f.State == "" || f.State == a.Report.State) && (f.Owner == "" || f.Owner == a.Work.Owner) && (f.Job == "" || f.Job == a.Work.Job)
 		if matches {
-			page.Tasks = append(page.Tasks, l.status(e))
+			page.Tasks = append(page.Tasks, l.status(a))
 		}
 		return matches
 	})
@@ -190,16 +186,16 @@ func (l *Ledger[L]) List(f task.Filter) (task.Page, error) {
 
 // Locate says where a task's output is. Here a task has one attempt; number 0 means that one.
 func (l *Ledger[L]) Locate(id string, number int) (tier.Location, error) {
-	e, err := l.named(id)
+	a, err := l.named(id)
 	if err != nil {
 		return tier.Location{}, err
 	}
-	if number != 0 && number != e.Offer.Number {
+	if number != 0 && number != a.Offer.Number {
 		return tier.Location{}, fmt.Errorf("%w: the task %q has no attempt %d here", task.ErrNotFound, id, number)
 	}
-	at := tier.Location{Attempt: e.Offer.ID, Final: e.Final()}
-	if e.Report.Node != "" {
-		at.Path = l.Relative(e, e.Report.Path)
+	at := tier.Location{Attempt: a.Offer.ID, Final: a.Final()}
+	if a.Report.Node != "" {
+		at.Path = l.Relative(a, a.Report.Path)
 	}
 	return at, nil
 }

@@ -53,9 +53,9 @@ func (l *Ledger[L]) disownFormerParents() {
 	if l.fenced == 0 {
 		return
 	}
-	for _, e := range l.index.From(0) {
-		if e.Fenced() && e.uplink != nil && e.uplink.Kind == tier.Branch && e.uplink != l.parent {
-			l.cancel(e, task.ReasonLost, "the branch that gave its lease is no longer the parent of "+l.settings.Name)
+	for _, a := range l.index.From(0) {
+		if a.Fenced() && a.uplink != nil && a.uplink.Kind == tier.Branch && a.uplink != l.parent {
+			l.cancel(a, task.ReasonLost, "the branch that gave its lease is no longer the parent of "+l.settings.Name)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/group"
 	"github.com/tasktier/tasktier/internal/core/history"
 	"github.com/tasktier/tasktier/internal/core/journal"
 	"github.com/tasktier/tasktier/internal/core/notify"
@@ -17,15 +18,15 @@ import (
 )
 
 const (
-	entryPrefix  = "attempt/"
-	workPrefix   = "work/"
-	uplinkPrefix = "uplink/"
-	drainKey     = "drain"
-	maxRefusals  = 16
+	attemptPrefix = "attempt/"
+	workPrefix    = "work/"
+	uplinkPrefix  = "uplink/"
+	drainKey      = "drain"
+	maxRefusals   = 16
 )
 
-// Entry is one attempt. L is what the branch or leaf stores with it.
-type Entry[L any] struct {
+// Attempt is one attempt. L is what the branch or leaf stores with it.
+type Attempt[L any] struct {
 	Serial uint64     `json:"serial"`
 	Offer  tier.Offer `json:"offer"`
 	// Owner is the id of the uplink that offered it. A direct caller's task has Direct instead.
@@ -53,19 +54,19 @@ type Entry[L any] struct {
 }
 
 // Final reports whether the attempt has ended or was refused.
-func (e *Entry[L]) Final() bool { return e.Report.State.Final() }
+func (a *Attempt[L]) Final() bool { return a.Report.State.Final() }
 
 // Needs returns what the attempt takes.
-func (e *Entry[L]) Needs() task.Resources { return e.Offer.Needs(e.Work) }
+func (a *Attempt[L]) Needs() task.Resources { return a.Offer.Needs(a.Work) }
 
 // Fenced reports whether the attempt runs only under a lease.
-func (e *Entry[L]) Fenced() bool { return e.Work != nil && e.Work.Spec.IsFenced() }
+func (a *Attempt[L]) Fenced() bool { return a.Work != nil && a.Work.Spec.IsFenced() }
 
-// Inbox is what the branch or leaf must act on. An entry may be in several lists.
+// Inbox is what the branch or leaf must act on. An attempt may be in several lists.
 type Inbox[L any] struct {
-	Arrived []*Entry[L]
+	Arrived []*Attempt[L]
 	// Cancelled have a Cancel. Recalled are to be handed back, if they have not been launched.
-	Cancelled, Recalled []*Entry[L]
+	Cancelled, Recalled []*Attempt[L]
 }
 
 // Ledger is one tier master's.
@@ -73,16 +74,16 @@ type Ledger[L any] struct {
 	j        *journal.Journal
 	settings tier.Settings
 
-	// entries is by attempt id, and direct by the caller's id.
-	entries map[string]*Entry[L]
-	direct  map[string]*Entry[L]
-	works   map[string]*sharedWork
-	groups  map[string]map[string]int
-	index   history.Index[Entry[L]]
-	history history.Queue[*Entry[L]]
-	notices *notify.Outbox
-	inbox   Inbox[L]
-	// live counts the entries that are not final, and fenced those of them that need a lease.
+	// attempts is by attempt id, and direct by the caller's id.
+	attempts map[string]*Attempt[L]
+	direct   map[string]*Attempt[L]
+	works    map[string]*sharedWork
+	groups   group.Census[string]
+	index    history.Index[Attempt[L]]
+	history  history.Queue[*Attempt[L]]
+	notices  *notify.Outbox
+	inbox    Inbox[L]
+	// live counts the attempts that are not final, and fenced those of them that need a lease.
 	live, fenced int
 
 	uplinks []*uplink[L]
@@ -97,10 +98,10 @@ type Ledger[L any] struct {
 func Open[L any](j *journal.Journal, boot tier.Boot, settings tier.Settings) (*Ledger[L], error) {
 	l := &Ledger[L]{
 		j: j, settings: settings,
-		entries: map[string]*Entry[L]{}, direct: map[string]*Entry[L]{},
-		works: map[string]*sharedWork{}, groups: map[string]map[string]int{},
+		attempts: map[string]*Attempt[L]{}, direct: map[string]*Attempt[L]{},
+		works: map[string]*sharedWork{}, groups: group.Census[string]{},
 	}
-	var loaded []*Entry[L]
+	var loaded []*Attempt[L]
 	works := map[string]*sharedWork{}
 	var err error
 	if l.notices, err = notify.Open(j, boot); err != nil {
@@ -110,230 +111,230 @@ func Open[L any](j *journal.Journal, boot tier.Boot, settings tier.Settings) (*L
 		journal.Load(boot, drainKey, &l.drain),
 		journal.Each(boot, uplinkPrefix, func(_ string, u *uplink[L]) { l.addUplink(u) }),
 		journal.Each(boot, workPrefix, func(key string, w *sharedWork) { works[key], l.works[w.Origin] = w, w }),
-		journal.Each(boot, entryPrefix, func(key string, e *Entry[L]) {
-			e.key = entryPrefix + key
-			loaded = append(loaded, e)
+		journal.Each(boot, attemptPrefix, func(key string, a *Attempt[L]) {
+			a.key = attemptPrefix + key
+			loaded = append(loaded, a)
 		}),
 	)
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(loaded, func(a, b *Entry[L]) int {
+	slices.SortFunc(loaded, func(a, b *Attempt[L]) int {
 		return cmp.Or(cmp.Compare(a.Ended, b.Ended), cmp.Compare(a.Serial, b.Serial))
 	})
-	for _, e := range loaded {
-		if e.work = works[e.Offer.Work]; e.work == nil && !e.Final() {
-			return nil, fmt.Errorf("the stored attempt %s has lost its spec", e.Offer.ID)
+	for _, a := range loaded {
+		if a.work = works[a.Offer.Work]; a.work == nil && !a.Final() {
+			return nil, fmt.Errorf("the stored attempt %s has lost its spec", a.Offer.ID)
 		}
-		l.restore(e)
+		l.restore(a)
 	}
 	l.index.Sort()
 	l.disownFormerParents()
 	return l, nil
 }
 
-func (l *Ledger[L]) restore(e *Entry[L]) {
-	e.uplink = l.uplink(e.Owner)
-	if e.uplink != nil && e.Final() && e.Ended <= e.uplink.AckedThrough {
-		e.uplink = nil
+func (l *Ledger[L]) restore(a *Attempt[L]) {
+	a.uplink = l.uplink(a.Owner)
+	if a.uplink != nil && a.Final() && a.Ended <= a.uplink.AckedThrough {
+		a.uplink = nil
 	}
-	l.enter(e)
+	l.enter(a)
 	switch {
-	case !e.Final():
-		l.countLive(e, 1)
-		l.countGroup(e, 1)
-		// What the owner was last told is not stored.
-		if e.Report.State == task.Running || e.Report.Unreachable {
-			l.tell(e)
+	case !a.Final():
+		l.countLive(a, 1)
+		l.countGroup(a, 1)
+		// What the uplink was last told is not stored.
+		if a.Report.State == task.Running || a.Report.Unreachable {
+			l.tell(a)
 		}
-	case e.uplink != nil:
-		e.uplink.ended = append(e.uplink.ended, e)
+	case a.uplink != nil:
+		a.uplink.ended = append(a.uplink.ended, a)
 	default:
-		l.retire(e)
+		l.retire(a)
 	}
 }
 
-// enter indexes an entry. One that is only an answer, with no work, is known to its uplink alone.
-func (l *Ledger[L]) enter(e *Entry[L]) {
-	if e.uplink != nil {
-		e.uplink.attempts[e.Offer.ID] = e
+// enter indexes an attempt. One that is only an answer, with no work, is known to its uplink alone.
+func (l *Ledger[L]) enter(a *Attempt[L]) {
+	if a.uplink != nil {
+		a.uplink.attempts[a.Offer.ID] = a
 	}
-	if e.work == nil {
+	if a.work == nil {
 		return
 	}
-	e.Work = &e.work.Work
-	e.work.users++
-	l.entries[e.Offer.ID] = e
-	l.index.Add(e.Serial, e)
-	if e.Direct != nil {
-		l.direct[e.Offer.Task] = e
+	a.Work = &a.work.Work
+	a.work.users++
+	l.attempts[a.Offer.ID] = a
+	l.index.Add(a.Serial, a)
+	if a.Direct != nil {
+		l.direct[a.Offer.Task] = a
 	}
 }
 
-func (l *Ledger[L]) countLive(e *Entry[L], n int) {
+func (l *Ledger[L]) countLive(a *Attempt[L], n int) {
 	l.live += n
-	if e.Fenced() {
+	if a.Fenced() {
 		l.fenced += n
 	}
 }
 
 // admit takes a new attempt.
-func (l *Ledger[L]) admit(e *Entry[L]) {
-	e.key, e.Serial, e.SubmittedAt = entryPrefix+e.Offer.ID, l.j.Serial(), l.j.Now
-	e.Offer.Work = e.work.Work.Key
-	e.Report.Run = task.Run{State: task.Pending, Reason: task.ReasonStarting}
-	l.enter(e)
-	l.countLive(e, 1)
-	l.Save(e)
-	l.inbox.Arrived = append(l.inbox.Arrived, e)
+func (l *Ledger[L]) admit(a *Attempt[L]) {
+	a.key, a.Serial, a.SubmittedAt = attemptPrefix+a.Offer.ID, l.j.Serial(), l.j.Now
+	a.Offer.Work = a.work.Work.Key
+	a.Report.Run = task.Run{State: task.Pending, Reason: task.ReasonStarting}
+	l.enter(a)
+	l.countLive(a, 1)
+	l.Save(a)
+	l.inbox.Arrived = append(l.inbox.Arrived, a)
 }
 
-// Inbox returns what has come since it was last called.
-func (l *Ledger[L]) Inbox() Inbox[L] {
+// TakeInbox returns what has come since it was last called.
+func (l *Ledger[L]) TakeInbox() Inbox[L] {
 	inbox := l.inbox
 	l.inbox = Inbox[L]{}
 	return inbox
 }
 
-// Entry returns the attempt with this id, or nil.
-func (l *Ledger[L]) Entry(id string) *Entry[L] { return l.entries[id] }
+// Attempt returns the attempt with this id, or nil.
+func (l *Ledger[L]) Attempt(id string) *Attempt[L] { return l.attempts[id] }
 
-// Entries yields, oldest first, every attempt whose serial is at least this.
-func (l *Ledger[L]) Entries(serial uint64) func(func(uint64, *Entry[L]) bool) {
+// Attempts yields, oldest first, every attempt whose serial is at least this.
+func (l *Ledger[L]) Attempts(serial uint64) func(func(uint64, *Attempt[L]) bool) {
 	return l.index.From(serial)
 }
 
-// Save stores a change to the entry before the turn's effects.
-func (l *Ledger[L]) Save(e *Entry[L]) {
-	e.Version++
-	l.j.Put(e.key, e)
+// Save stores a change to the attempt before the turn's effects.
+func (l *Ledger[L]) Save(a *Attempt[L]) {
+	a.Version++
+	l.j.Put(a.key, a)
 }
 
 // Update changes the state of an attempt that lives on. Its mere start costs no commit: whoever
 // said so will say so again to a rebuilt core.
-func (l *Ledger[L]) Update(e *Entry[L], run task.Run, draining bool) {
-	started := e.Report.State == task.Pending && run.State == task.Running
-	e.Report.Run, e.Report.Draining = run, draining
-	e.Version++
-	if l.j.PutLater(e.key, e); !started || e.Direct != nil {
+func (l *Ledger[L]) Update(a *Attempt[L], run task.Run, draining bool) {
+	started := a.Report.State == task.Pending && run.State == task.Running
+	a.Report.Run, a.Report.Draining = run, draining
+	a.Version++
+	if l.j.PutLater(a.key, a); !started || a.Direct != nil {
 		l.j.Confirm()
 	}
-	l.tell(e)
+	l.tell(a)
 	if started {
-		l.noteStart(e)
+		l.noteStart(a)
 	}
 }
 
-func (l *Ledger[L]) noteStart(e *Entry[L]) {
-	l.j.Count(tier.Event{Kind: tier.Started, Waited: l.j.Now.Sub(e.SubmittedAt)})
-	if e.Direct != nil && e.Direct.Notify != nil {
-		l.notices.Started(e.Direct.Notify, l.status(e))
+func (l *Ledger[L]) noteStart(a *Attempt[L]) {
+	l.j.Count(tier.Event{Kind: tier.Started, Waited: l.j.Now.Sub(a.SubmittedAt)})
+	if a.Direct != nil && a.Direct.Notify != nil {
+		l.notices.Started(a.Direct.Notify, l.status(a))
 	}
 }
 
-// tell has a live entry's state reported.
-func (l *Ledger[L]) tell(e *Entry[L]) {
-	l.j.TaskChanged(e.name())
-	if e.uplink != nil && !e.queued && !e.Final() {
-		e.queued, e.uplink.changed = true, append(e.uplink.changed, e)
+// tell has a live attempt's state reported.
+func (l *Ledger[L]) tell(a *Attempt[L]) {
+	l.j.TaskChanged(a.name())
+	if a.uplink != nil && !a.queued && !a.Final() {
+		a.queued, a.uplink.changed = true, append(a.uplink.changed, a)
 	}
 }
 
 // NoteRefusals remembers who would not take the attempt on its way down.
-func (e *Entry[L]) NoteRefusals(refusals ...task.Refusal) {
+func (a *Attempt[L]) NoteRefusals(refusals ...task.Refusal) {
 	for _, r := range refusals {
-		if len(e.Report.Refusals) < maxRefusals && !slices.Contains(e.Report.Refusals, r) {
-			e.Report.Refusals = append(slices.Clip(e.Report.Refusals), r)
+		if len(a.Report.Refusals) < maxRefusals && !slices.Contains(a.Report.Refusals, r) {
+			a.Report.Refusals = append(slices.Clip(a.Report.Refusals), r)
 		}
 	}
 }
 
 // Refuse ends an attempt that never started, and never will.
-func (l *Ledger[L]) Refuse(e *Entry[L], reason task.Reason, message string) {
-	e.Report.Refused = true
-	if len(e.Report.Refusals) == 0 {
-		e.NoteRefusals(task.Refusal{Path: e.Work.Path, Reason: reason, Message: message})
+func (l *Ledger[L]) Refuse(a *Attempt[L], reason task.Reason, message string) {
+	a.Report.Refused = true
+	if len(a.Report.Refusals) == 0 {
+		a.NoteRefusals(task.Refusal{Path: a.Work.Path, Reason: reason, Message: message})
 	}
-	if e.uplink != nil {
-		e.uplink.starts--
+	if a.uplink != nil {
+		a.uplink.starts--
 	}
-	l.Finish(e, task.Run{State: task.Fail, Reason: reason, Message: message})
+	l.Finish(a, task.Run{State: task.Fail, Reason: reason, Message: message})
 }
 
 // Drop ends an attempt that was cancelled before it was launched.
-func (l *Ledger[L]) Drop(e *Entry[L]) {
-	l.Finish(e, task.Run{State: task.Fail, Reason: e.Cancel.Reason, Message: e.Cancel.Message})
+func (l *Ledger[L]) Drop(a *Attempt[L]) {
+	l.Finish(a, task.Run{State: task.Fail, Reason: a.Cancel.Reason, Message: a.Cancel.Message})
 }
 
 // Finish gives an attempt its final state.
-func (l *Ledger[L]) Finish(e *Entry[L], run task.Run) {
-	unannounced := e.Report.State == task.Pending && !run.StartedAt.IsZero()
+func (l *Ledger[L]) Finish(a *Attempt[L], run task.Run) {
+	unannounced := a.Report.State == task.Pending && !run.StartedAt.IsZero()
 	if run.FinishedAt.IsZero() {
 		run.FinishedAt = l.j.Now
 	}
 	run.Unreachable, run.Healthy, run.DeadhandURL = false, false, ""
-	e.Report.Run, e.Report.Draining, e.Ended = run, false, l.j.Serial()
-	l.countLive(e, -1)
-	l.countGroup(e, -1)
+	a.Report.Run, a.Report.Draining, a.Ended = run, false, l.j.Serial()
+	l.countLive(a, -1)
+	l.countGroup(a, -1)
 	if unannounced {
-		e.Version++
+		a.Version++
 	}
-	l.Save(e)
-	l.tell(e)
+	l.Save(a)
+	l.tell(a)
 	if unannounced {
-		l.noteStart(e)
+		l.noteStart(a)
 	}
-	if e.Report.Refused {
+	if a.Report.Refused {
 		l.j.Count(tier.Event{Kind: tier.Refused, Reason: run.Reason})
 	} else {
 		l.j.Count(tier.Event{Kind: tier.Ended, Reason: run.Reason})
 	}
-	if e.uplink != nil {
-		e.uplink.ended = append(e.uplink.ended, e)
+	if a.uplink != nil {
+		a.uplink.ended = append(a.uplink.ended, a)
 		return
 	}
-	if e.Direct != nil && e.Direct.Notify != nil {
-		l.notices.Post(e.Direct.Notify, l.status(e))
+	if a.Direct != nil && a.Direct.Notify != nil {
+		l.notices.Post(a.Direct.Notify, l.status(a))
 	}
-	l.retire(e)
+	l.retire(a)
 }
 
-// Order stores the order to end a live attempt, unless it has one, and reports whether it was new.
-func (l *Ledger[L]) Order(e *Entry[L], reason task.Reason, message string) bool {
-	if e.Final() || e.Cancel != nil {
+// OrderEnd stores the order to end a live attempt, unless it has one, and reports whether it was new.
+func (l *Ledger[L]) OrderEnd(a *Attempt[L], reason task.Reason, message string) bool {
+	if a.Final() || a.Cancel != nil {
 		return false
 	}
-	e.Cancel = &tier.Cancel{ID: e.Offer.ID, Reason: reason, Message: message}
-	l.Save(e)
+	a.Cancel = &tier.Cancel{ID: a.Offer.ID, Reason: reason, Message: message}
+	l.Save(a)
 	return true
 }
 
-func (l *Ledger[L]) cancel(e *Entry[L], reason task.Reason, message string) {
-	if l.Order(e, reason, message) {
-		l.inbox.Cancelled = append(l.inbox.Cancelled, e)
+func (l *Ledger[L]) cancel(a *Attempt[L], reason task.Reason, message string) {
+	if l.OrderEnd(a, reason, message) {
+		l.inbox.Cancelled = append(l.inbox.Cancelled, a)
 	}
 }
 
-// retire moves to the history a final entry that nobody is still to be told of.
-func (l *Ledger[L]) retire(e *Entry[L]) {
-	if e.Direct == nil && (e.Report.Refused || e.work == nil) {
-		l.forget(e)
+// retire moves to the history a final attempt that nobody is still to be told of.
+func (l *Ledger[L]) retire(a *Attempt[L]) {
+	if a.Direct == nil && (a.Report.Refused || a.work == nil) {
+		l.forget(a)
 		return
 	}
-	l.history.Add(e, e.Report.FinishedAt, e.Direct != nil && e.Direct.Named)
+	l.history.Add(a, a.Report.FinishedAt, a.Direct != nil && a.Direct.Named)
 }
 
-func (l *Ledger[L]) forget(e *Entry[L]) {
-	l.j.Delete(e.key)
-	if e.work == nil {
+func (l *Ledger[L]) forget(a *Attempt[L]) {
+	l.j.Delete(a.key)
+	if a.work == nil {
 		return
 	}
-	delete(l.entries, e.Offer.ID)
-	if e.Direct != nil {
-		delete(l.direct, e.Offer.Task)
+	delete(l.attempts, a.Offer.ID)
+	if a.Direct != nil {
+		delete(l.direct, a.Offer.Task)
 	}
-	l.index.Remove(e.Serial)
-	l.release(e.work)
+	l.index.Remove(a.Serial)
+	l.release(a.work)
 }
 
 // Settled reports whether every attempt has ended, and everyone who should know does.
@@ -343,11 +344,11 @@ func (l *Ledger[L]) Settled() bool {
 
 // Step reports upward, with the tier's summary as it now stands, and passes to evicted each attempt
 // that leaves the history. ChildrenWantLease is whether there are fenced attempts further down.
-func (l *Ledger[L]) Step(s tier.Summary, childrenWantLease bool, evicted func(*Entry[L])) {
+func (l *Ledger[L]) Step(s tier.Summary, childrenWantLease bool, evicted func(*Attempt[L])) {
 	l.summary = s
-	l.history.Evict(l.j, l.settings.History, func(e *Entry[L]) {
-		l.forget(e)
-		evicted(e)
+	l.history.Evict(l.j, l.settings.History, func(a *Attempt[L]) {
+		l.forget(a)
+		evicted(a)
 	})
 	l.notices.Step()
 	l.weighClaims()

@@ -14,7 +14,7 @@ const (
 	gatherTime = 50 * time.Millisecond
 )
 
-// told is the levels that a message gave an owner.
+// told is the levels that a message gave an uplink.
 type told struct {
 	profile   *tier.Profile
 	room      *tier.Room
@@ -23,23 +23,23 @@ type told struct {
 
 type flight[L any] struct {
 	told
-	changed []*Entry[L]
+	changed []*Attempt[L]
 	// ended counts how many of the uplink's it holds, from the first.
 	ended int
 }
 
-// retell has the owner told all levels again, even if it goes on to acknowledge the message in flight.
+// retell has the uplink told all levels again, even if it goes on to acknowledge the message in flight.
 func (u *uplink[L]) retell() { u.told, u.flight.told = told{}, told{} }
 
-// report sends an owner whatever it has yet to hear.
+// report sends an uplink whatever it has yet to hear.
 func (l *Ledger[L]) report(u *uplink[L], wantLease bool) {
 	if !u.End.Connected() {
 		return
 	}
 	lapsed := u.End.Lapsed(u.ID)
 	if lapsed {
-		for _, e := range u.flight.changed {
-			l.tell(e)
+		for _, a := range u.flight.changed {
+			l.tell(a)
 		}
 	}
 	room := l.summary.Room
@@ -56,18 +56,18 @@ func (l *Ledger[L]) report(u *uplink[L], wantLease bool) {
 	case !u.End.Owes():
 		return
 	case u.flight.room != nil && !summary.Same(u.flight.room, &room):
-		// The owner will have this room, not that of the message in flight, unless this one is lost.
+		// The uplink will have this room, not that of the message in flight, unless this one is lost.
 		u.flight.room = nil
 	}
 	u.End.Send(u.ID, m)
 }
 
-// Stocked says whether the tier has ample work waiting, and so gains nothing by showing room at once.
+// SetStocked says whether the tier has ample work waiting, and so gains nothing by showing room at once.
 // While it has, it gathers its news, since each message costs a commit at every level above.
-func (l *Ledger[L]) Stocked(stocked bool) { l.stocked = stocked }
+func (l *Ledger[L]) SetStocked(stocked bool) { l.stocked = stocked }
 
 func (l *Ledger[L]) newsDue(u *uplink[L], now told) bool {
-	return u.hasNews(now) && (!l.stocked || l.j.Due(u.lastSent.Add(gatherTime)))
+	return u.hasNews(now) && (!l.stocked || l.j.Wake.Await(u.lastSent.Add(gatherTime)))
 }
 
 func (u *uplink[L]) hasNews(now told) bool {
@@ -87,7 +87,7 @@ func (l *Ledger[L]) beatDue(u *uplink[L], wantLease bool) bool {
 	if wantLease {
 		beat = min(beat, l.lease.renewEvery())
 	}
-	return l.j.Due(u.lastSent.Add(beat))
+	return l.j.Wake.Await(u.lastSent.Add(beat))
 }
 
 // load fills the next message. Ends go first, so that nobody sees more running than there is room for.
@@ -98,35 +98,35 @@ func (u *uplink[L]) load(now told) *tier.Reports {
 	}
 	u.flight = flight[L]{told: now, ended: min(len(u.ended), maxReports)}
 	reports.Attempts = make([]tier.Report, 0, min(len(u.ended)+len(u.changed), maxReports))
-	add := func(e *Entry[L]) {
-		report := e.Report
-		report.ID = e.Offer.ID
+	add := func(a *Attempt[L]) {
+		report := a.Report
+		report.ID = a.Offer.ID
 		reports.Attempts = append(reports.Attempts, report)
 	}
-	for _, e := range u.ended[:u.flight.ended] {
-		add(e)
+	for _, a := range u.ended[:u.flight.ended] {
+		add(a)
 	}
 	for len(u.changed) > 0 && len(reports.Attempts) < maxReports {
-		e := u.changed[0]
-		u.changed[0], u.changed, e.queued = nil, u.changed[1:], false
-		if !e.Final() {
-			add(e)
-			u.flight.changed = append(u.flight.changed, e)
+		a := u.changed[0]
+		u.changed[0], u.changed, a.queued = nil, u.changed[1:], false
+		if !a.Final() {
+			add(a)
+			u.flight.changed = append(u.flight.changed, a)
 		}
 	}
 	return reports
 }
 
-// acknowledged lets go of the attempts whose end the owner has now committed. The mark is stored no
+// acknowledged lets go of the attempts whose end the uplink has now committed. The mark is stored no
 // later than they are forgotten.
 func (l *Ledger[L]) acknowledged(u *uplink[L]) {
 	if u.flight.ended > 0 {
 		l.j.PutLater(uplinkPrefix+u.ID, u)
 	}
-	for i, e := range u.ended[:u.flight.ended] {
-		delete(u.attempts, e.Offer.ID)
-		u.ended[i], e.uplink, u.AckedThrough = nil, nil, e.Ended
-		l.retire(e)
+	for i, a := range u.ended[:u.flight.ended] {
+		delete(u.attempts, a.Offer.ID)
+		u.ended[i], a.uplink, u.AckedThrough = nil, nil, a.Ended
+		l.retire(a)
 	}
 	u.ended, u.told, u.flight = u.ended[u.flight.ended:], u.flight.told, flight[L]{}
 }

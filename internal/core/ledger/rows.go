@@ -11,18 +11,18 @@ import (
 // coordinator's to place.
 func (l *Ledger[L]) Rows(from row.Cursor, _ row.Wants, visit row.Visit) row.Cursor {
 	var r row.Task
-	for serial, e := range l.index.Before(from.Serial) {
-		if e.Direct == nil && e.Final() && (e.Report.Refused || e.Report.Node == "") {
+	for serial, a := range l.index.Before(from.Serial) {
+		if a.Direct == nil && a.Final() && (a.Report.Refused || a.Report.Node == "") {
 			continue
 		}
-		w := e.Work
+		w := a.Work
 		r = row.Task{
-			ID: e.Offer.Task, Attempt: e.Offer.ID, Number: e.Offer.Number, Job: w.Job, Stage: w.Stage, Service: w.Service,
-			Index: e.Offer.Index, Owner: w.Owner, Route: w.Route, Priority: w.Priority, Run: e.Report.Run,
-			SubmittedAt: e.SubmittedAt, Direct: w.Route == "", Inherited: w.Path != l.settings.Name,
+			ID: a.Offer.Task, Attempt: a.Offer.ID, Number: a.Offer.Number, Job: w.Job, Stage: w.Stage, Service: w.Service,
+			Index: a.Offer.Index, Owner: w.Owner, Route: w.Route, Priority: w.Priority, Run: a.Report.Run,
+			SubmittedAt: a.SubmittedAt, Direct: w.Route == "", Inherited: w.Path != l.settings.Name,
 		}
-		r.Orphaned = r.Inherited && !e.Final() && (l.parent == nil || e.Owner != l.parent.ID)
-		r.Describe(w.Spec, e.Needs(), e.Offer.Partition)
+		r.Orphaned = r.Inherited && !a.Final() && (l.parent == nil || a.Owner != l.parent.ID)
+		r.Describe(w.Spec, a.Needs(), a.Offer.Partition)
 		// What Relative does, without making a string for each row.
 		if above := len(w.Path) - len(l.settings.Name); above > 0 && strings.HasPrefix(r.Path, w.Path) {
 			r.Path = r.Path[above:]

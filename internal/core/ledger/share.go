@@ -79,7 +79,7 @@ func (l *Ledger[L]) yield(u *uplink[L]) *int {
 	}
 	var yield *int
 	for _, other := range l.uplinks {
-		if other == u || !other.claims || (!other.since.IsZero() && l.j.Due(other.since.Add(claimLife))) {
+		if other == u || !other.claims || (!other.since.IsZero() && l.j.Wake.Await(other.since.Add(claimLife))) {
 			continue
 		}
 		upTo := other.priority

@@ -13,11 +13,12 @@ import (
 
 const (
 	maxUplinks = 256
-	// demandLife is how long the demand of an owner that has gone silent still counts.
+	// demandLife is how long the demand of an uplink that has gone silent still counts.
 	demandLife = 15 * time.Second
 )
 
-// uplink is the link to one owner of attempts: the parent, or a coordinator.
+// uplink is one peer above that gives attempts to this tier, with its link: a branch or a coordinator.
+// The parent is the one branch among them that has this tier as its child.
 type uplink[L any] struct {
 	ID   string    `json:"id"`
 	Name string    `json:"name"`
@@ -26,16 +27,16 @@ type uplink[L any] struct {
 	// Parent is whether this is the branch that last had this tier as its child.
 	Parent bool         `json:"parent,omitempty"`
 	End    sequence.End `json:"end"`
-	// AckedThrough is the Ended of the last final report that the owner has committed.
+	// AckedThrough is the Ended of the last final report that the uplink has committed.
 	AckedThrough uint64        `json:"acked_through,omitempty"`
 	Standing     tier.Standing `json:"standing,omitzero"`
 
 	caller tier.Caller
-	// attempts has those whose end the owner has not acknowledged.
-	attempts map[string]*Entry[L]
+	// attempts has those whose end the uplink has not acknowledged.
+	attempts map[string]*Attempt[L]
 	// changed has live attempts to report, and ended every final one in attempts, in order.
-	changed, ended []*Entry[L]
-	// flight is what the unacknowledged message holds, and told what the owner is known to have.
+	changed, ended []*Attempt[L]
+	// flight is what the unacknowledged message holds, and told what the uplink is known to have.
 	flight   flight[L]
 	told     told
 	lastSent time.Time
@@ -43,7 +44,7 @@ type uplink[L any] struct {
 }
 
 func (l *Ledger[L]) addUplink(u *uplink[L]) {
-	u.attempts = map[string]*Entry[L]{}
+	u.attempts = map[string]*Attempt[L]{}
 	u.End.Open(l.j)
 	l.uplinks = append(l.uplinks, u)
 	if u.Parent && l.settings.HasParent {
@@ -84,8 +85,8 @@ func (l *Ledger[L]) Connected(peer tier.Peer) error {
 	return nil
 }
 
-// IsOwner reports whether there is a link to an owner with this id.
-func (l *Ledger[L]) IsOwner(id string) bool { return l.uplink(id) != nil }
+// HasUplink reports whether the peer with this id is above this tier.
+func (l *Ledger[L]) HasUplink(id string) bool { return l.uplink(id) != nil }
 
 func (l *Ledger[L]) dropIdleUplink() bool {
 	i := slices.IndexFunc(l.uplinks, func(u *uplink[L]) bool { return len(u.attempts) == 0 && !u.End.Connected() && !u.Parent })
@@ -96,14 +97,14 @@ func (l *Ledger[L]) dropIdleUplink() bool {
 	return i >= 0
 }
 
-// Disconnected notes that an owner cannot be reached.
+// Disconnected notes that an uplink cannot be reached.
 func (l *Ledger[L]) Disconnected(id string) {
 	if u := l.uplink(id); u != nil {
 		u.End.Disconnect()
 	}
 }
 
-// Receive takes a message, and reports whether its sender is an owner.
+// Receive takes a message, and reports whether its sender is an uplink.
 func (l *Ledger[L]) Receive(from string, m *tier.Message) bool {
 	u := l.uplink(from)
 	if u == nil {
@@ -146,16 +147,16 @@ func (l *Ledger[L]) takeOrders(u *uplink[L], orders *tier.Orders) {
 		l.takeOffer(u, &orders.Offers[i], works[orders.Offers[i].Work])
 	}
 	for _, cancel := range orders.Cancels {
-		switch e := u.attempts[cancel.ID]; {
-		case cancel.IfWaiting && e != nil:
-			l.inbox.Recalled = append(l.inbox.Recalled, e)
+		switch a := u.attempts[cancel.ID]; {
+		case cancel.IfWaiting && a != nil:
+			l.inbox.Recalled = append(l.inbox.Recalled, a)
 		case cancel.IfWaiting:
-		case e == nil:
+		case a == nil:
 			// The cancel overtook its offer, whose number is now too old.
 			l.answer(u, cancel.ID, tier.Report{Run: task.Run{Reason: cancel.Reason, Message: cancel.Message}})
 		default:
-			l.cancel(e, cancel.Reason, cancel.Message)
-			l.tell(e)
+			l.cancel(a, cancel.Reason, cancel.Message)
+			l.tell(a)
 		}
 	}
 }
@@ -181,10 +182,10 @@ func (l *Ledger[L]) takeOffer(u *uplink[L], offer *tier.Offer, w *tier.Work) {
 		w = &own
 	}
 	u.offered()
-	e := &Entry[L]{Offer: *offer, Owner: u.ID, uplink: u, work: l.intern(u.ID+"/"+w.Key, w)}
-	l.admit(e)
+	a := &Attempt[L]{Offer: *offer, Owner: u.ID, uplink: u, work: l.intern(u.ID+"/"+w.Key, w)}
+	l.admit(a)
 	if l.backedUp(u) {
-		l.Refuse(e, task.ReasonInsufficientResources, fmt.Sprintf("%d results wait for %s to take them", len(u.ended), u.Name))
+		l.Refuse(a, task.ReasonInsufficientResources, fmt.Sprintf("%d results wait for %s to take them", len(u.ended), u.Name))
 	}
 }
 
@@ -193,7 +194,7 @@ func (l *Ledger[L]) vet(u *uplink[L], offer *tier.Offer, w *tier.Work) string {
 	switch {
 	case w == nil || task.CheckName("", offer.ID) != nil:
 		return "the offer is malformed"
-	case l.entries[offer.ID] != nil:
+	case l.attempts[offer.ID] != nil:
 		return "the attempt's id has been used before"
 	case u.caller.MaxPriority != nil && w.Priority > *u.caller.MaxPriority:
 		return fmt.Sprintf("priority %d is above the max_priority of the user %s, which is %d", w.Priority, u.User, *u.caller.MaxPriority)
@@ -208,13 +209,13 @@ func (l *Ledger[L]) vet(u *uplink[L], offer *tier.Offer, w *tier.Work) string {
 // answer gives a final report for an attempt that this tier never took.
 func (l *Ledger[L]) answer(u *uplink[L], id string, report tier.Report) {
 	report.State, report.FinishedAt = task.Fail, l.j.Now
-	e := &Entry[L]{Offer: tier.Offer{ID: id}, Owner: u.ID, Report: report, Ended: l.j.Serial(), uplink: u, key: entryPrefix + u.ID + "/" + id}
-	l.enter(e)
-	l.Save(e)
-	u.ended = append(u.ended, e)
+	a := &Attempt[L]{Offer: tier.Offer{ID: id}, Owner: u.ID, Report: report, Ended: l.j.Serial(), uplink: u, key: attemptPrefix + u.ID + "/" + id}
+	l.enter(a)
+	l.Save(a)
+	u.ended = append(u.ended, a)
 }
 
-// backedUp reports whether so many results wait for an owner that it may offer nothing more.
+// backedUp reports whether so many results wait for an uplink that it may offer nothing more.
 func (l *Ledger[L]) backedUp(u *uplink[L]) bool {
 	return len(u.ended) >= max(l.settings.History.Max, 2*maxReports)
 }
@@ -248,11 +249,11 @@ func (l *Ledger[L]) State() (tier.State, string) {
 	return tier.Active, ""
 }
 
-// Demand returns what every owner that is still heard from waits for.
+// Demand returns what every uplink that is still heard from waits for.
 func (l *Ledger[L]) Demand() []tier.Demand {
 	var demand []tier.Demand
 	for _, u := range l.uplinks {
-		if len(u.Standing.Demand) > 0 && u.End.Connected() && !l.j.Due(u.End.Heard().Add(demandLife)) {
+		if len(u.Standing.Demand) > 0 && u.End.Connected() && !l.j.Wake.Await(u.End.Heard().Add(demandLife)) {
 			demand = append(demand, u.Standing.Demand...)
 		}
 	}

@@ -3,8 +3,8 @@ package ledger
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 
+	"github.com/tasktier/tasktier/internal/core/group"
 	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -58,58 +58,41 @@ func KeepsApart(w *tier.Work, kind tier.Kind, level string) bool {
 }
 
 // Group returns the attempt's group, which is its owner's, or "" if it has none.
-func (e *Entry[L]) Group() string {
-	if e.Work == nil || e.Work.Spec.Placement == nil || e.Work.Spec.Placement.Group == "" {
+func (a *Attempt[L]) Group() string {
+	if a.Work == nil || a.Work.Spec.Placement == nil || a.Work.Spec.Placement.Group == "" {
 		return ""
 	}
-	return e.Work.Owner + "\x00" + e.Work.User + "\x00" + e.Work.Spec.Placement.Group
+	return a.Work.Owner + "\x00" + a.Work.User + "\x00" + a.Work.Spec.Placement.Group
 }
 
-// Member returns the attempt's place in its group. An attempt and its replacement are one member,
-// or else a silent node would keep a task out of its zone until the node was forgotten.
-func (e *Entry[L]) Member() string {
-	if e.Work.Service != "" {
-		return e.Work.Service + "/" + strconv.Itoa(e.Offer.Index)
-	}
-	return e.Offer.Task
+// Member returns the attempt's place in its group.
+func (a *Attempt[L]) Member() string {
+	return group.Member(a.Offer.Task, a.Work.Service, a.Offer.Index)
 }
 
 // Crowded reports whether a place that has these members of the attempt's group cannot take it.
-func (e *Entry[L]) Crowded(members map[string]int) bool {
-	return members[e.Member()] == 0 && len(members) >= max(e.Work.Spec.Placement.MaxPer, 1)
+func (a *Attempt[L]) Crowded(members map[string]int) bool {
+	return group.Members(members).Excludes(a.Member(), a.Work.Spec.Placement)
 }
 
 // JoinGroup counts a new attempt in its group. If that is full here, it refuses the attempt, and
 // returns false.
-func (l *Ledger[L]) JoinGroup(e *Entry[L]) bool {
-	if e.Grouped || !l.keepsApart(e.Work) {
+func (l *Ledger[L]) JoinGroup(a *Attempt[L]) bool {
+	if a.Grouped || !l.keepsApart(a.Work) {
 		return true
 	}
-	if members := l.groups[e.Group()]; e.Crowded(members) {
-		l.Refuse(e, task.ReasonInsufficientResources, fmt.Sprintf("already has %d of group %s", len(members), e.Work.Spec.Placement.Group))
+	if members := l.groups[a.Group()]; a.Crowded(members) {
+		l.Refuse(a, task.ReasonInsufficientResources, fmt.Sprintf("already has %d of group %s", len(members), a.Work.Spec.Placement.Group))
 		return false
 	}
-	e.Grouped = true
-	l.countGroup(e, 1)
-	l.j.Put(e.key, e)
+	a.Grouped = true
+	l.countGroup(a, 1)
+	l.j.Put(a.key, a)
 	return true
 }
 
-func (l *Ledger[L]) countGroup(e *Entry[L], n int) {
-	if e.Grouped {
-		CountMember(l.groups, e.Group(), e.Member(), n)
-	}
-}
-
-// CountMember adds n attempts of a member to a group, and drops what falls to nothing.
-func CountMember[K comparable](groups map[K]map[string]int, group K, member string, n int) {
-	if groups[group] == nil {
-		groups[group] = map[string]int{}
-	}
-	if groups[group][member] += n; groups[group][member] <= 0 {
-		delete(groups[group], member)
-	}
-	if len(groups[group]) == 0 {
-		delete(groups, group)
+func (l *Ledger[L]) countGroup(a *Attempt[L], n int) {
+	if a.Grouped {
+		l.groups.Count(a.Group(), a.Member(), n)
 	}
 }

@@ -130,7 +130,7 @@ func (o *Outbox) Notified(key string, delivered bool) {
 
 // Step sends what is due.
 func (o *Outbox) Step() {
-	for len(o.waiting) > 0 && len(o.inFlight) < maxInFlight && o.j.Due(o.waiting[0].due) {
+	for len(o.waiting) > 0 && len(o.inFlight) < maxInFlight && o.j.Wake.Await(o.waiting[0].due) {
 		d := o.waiting[0]
 		o.waiting[0], o.waiting = nil, o.waiting[1:]
 		o.inFlight[d.key] = true

@@ -23,9 +23,6 @@ func Field(field, format string, args ...any) error {
 	return &task.FieldError{Field: field, Message: fmt.Sprintf(format, args...)}
 }
 
-// InBatch names the spec that an error is about.
-func InBatch(i int, err error) error { return task.Within(fmt.Sprintf("tasks[%d]", i), err) }
-
 // UnlessOwner returns an error unless the caller may change what belongs to owner.
 func UnlessOwner(caller tier.Caller, owner, what, id string) error {
 	if caller.Admin || caller.Name == owner {
@@ -41,7 +38,3 @@ func UnlessAllowed(caller tier.Caller, priority int) error {
 	}
 	return fmt.Errorf("%w: priority %d is above the max_priority of %s, which is %d", task.ErrForbidden, priority, caller.Name, *caller.MaxPriority)
 }
-
-// Repeats reports whether the caller's submission can count as a repeat of one by owner. Another
-// user's never does, or the answer would confirm a guess at a spec that it may not read.
-func Repeats(caller tier.Caller, owner string) bool { return caller.Admin || caller.Name == owner }

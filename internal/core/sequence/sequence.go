@@ -133,7 +133,7 @@ func (e *End) Lapsed(peer string) bool {
 		return false
 	}
 	if !e.resend {
-		if !e.j.Due(e.flight.at.Add(e.patience)) {
+		if !e.j.Wake.Await(e.flight.at.Add(e.patience)) {
 			return false
 		}
 		e.patience = min(2*e.patience, lastPatience)
@@ -155,7 +155,7 @@ func (e *End) Send(peer string, m *tier.Message) {
 	e.sent, e.owed = m.Stamp.Seq, false
 	if m.Orders != nil || m.Reports != nil {
 		e.flight = departure{m.Stamp.Number, e.j.Now}
-		e.j.WakeAt(e.j.Now.Add(e.patience))
+		e.j.Wake.SetBy(e.j.Now.Add(e.patience))
 	}
 	e.j.Emit(tier.Send{To: peer, Message: m})
 }

@@ -54,7 +54,7 @@ func AddLevel(into *tier.Profile, level string) {
 // AddGrowth counts a kind of node into a profile that is its caller's own.
 func AddGrowth(into *tier.Profile, growth tier.Growth) {
 	i := slices.IndexFunc(into.Growth, func(g tier.Growth) bool {
-		return g.Node.Equal(growth.Node) && maps.Equal(g.Labels, growth.Labels)
+		return g.Node.Equal(growth.Node) && maps.Equal(g.Labels, growth.Labels) && slices.Equal(g.Capabilities, growth.Capabilities)
 	})
 	if i >= 0 {
 		into.Growth[i].Nodes += growth.Nodes

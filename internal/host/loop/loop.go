@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/turn"
 	"github.com/tasktier/tasktier/internal/host/store"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -23,7 +24,7 @@ var (
 	// ErrUnknown means that the call ran, and what it changed may or may not have been stored.
 	ErrUnknown = errors.New("the change could not be confirmed as stored; it is safe to repeat with the same id")
 	// ErrHalted is wrapped by the error of Run when the core gives a tier.Halt.
-	ErrHalted = errors.New("stopping")
+	ErrHalted = turn.ErrHalted
 )
 
 // Config is what a loop needs.
@@ -138,7 +139,7 @@ func (l *Loop[C]) Run(ctx context.Context) error {
 		led := false
 		if err == nil {
 			led, err = l.lead(ctx, tenure)
-			if _, passing := errors.AsType[commitError](err); err != nil && !passing {
+			if _, passing := errors.AsType[turn.CommitError](err); err != nil && !passing {
 				return err
 			}
 		}
@@ -169,18 +170,13 @@ func (l *Loop[C]) noteFault(err error) {
 	l.fault = err
 }
 
-// commitError ends a tenure, but not the loop.
-type commitError struct{ error }
-
-func (e commitError) Unwrap() error { return e.error }
-
 // lead runs one core until its tenure ends, and reports whether it ever committed.
 func (l *Loop[C]) lead(ctx context.Context, tenure store.Tenure) (led bool, err error) {
 	records, err := tenure.Records()
 	if err != nil {
-		return false, commitError{err}
+		return false, turn.CommitError{Err: err}
 	}
-	core, err := l.config.Build(tier.Boot{Now: time.Now(), Records: records, Seed: strings.ToLower(rand.Text()[:10])})
+	core, err := l.config.Build(tier.Boot{Now: time.Now(), Records: records, Seed: strings.ToLower(rand.Text()[:10]), Format: tenure.Format()})
 	if err != nil {
 		return false, err
 	}
@@ -193,7 +189,7 @@ func (l *Loop[C]) lead(ctx context.Context, tenure store.Tenure) (led bool, err 
 			l.config.Log.Warn("this machine was suspended; starting afresh from the stored state, with no lease")
 			return led, nil
 		}
-		wake, err := l.turn(core, tenure)
+		wake, err := l.takeTurn(core, tenure)
 		if err != nil {
 			return led, err
 		}
@@ -229,67 +225,61 @@ func (c *call[C]) answer(err error) {
 	}
 }
 
-func (l *Loop[C]) turn(core C, tenure store.Tenure) (wake time.Time, err error) {
-	calls := l.take(true)
-	began := time.Now()
-	core.Begin(began)
-	for i, c := range calls {
-		if !c.claimed.CompareAndSwap(false, true) {
-			calls[i] = &call[C]{}
-		} else if c.before != nil {
-			c.before(core)
-		}
-	}
-	turn := core.Step()
-	stepped, commit := time.Now(), time.Duration(0)
-	if len(turn.Records) > 0 {
-		if err = tenure.Commit(turn.Records); err != nil {
-			for _, c := range calls {
-				if c.before == nil {
-					c.answer(ErrNotLeader)
-				} else {
-					c.answer(fmt.Errorf("%w: %w", ErrUnknown, err))
-				}
-			}
-			return wake, commitError{err}
-		}
-		commit = time.Since(stepped)
-	}
-	if !l.leading.Load() {
-		l.noteFault(nil)
-		if l.config.Led != nil {
-			l.config.Led(core)
-		}
-		l.leading.Store(true)
-	}
-	err = l.carry(turn.Effects)
-	for _, c := range calls {
-		if c.after != nil {
-			c.after(core)
-		}
+// finish tells the caller how the commit of its turn went.
+func (c *call[C]) finish(failure error) {
+	switch {
+	case failure == nil:
 		c.answer(nil)
+	case c.before == nil:
+		c.answer(ErrNotLeader)
+	default:
+		c.answer(fmt.Errorf("%w: %w", ErrUnknown, failure))
 	}
-	if l.config.Timed != nil {
-		l.config.Timed(stepped.Sub(began), commit)
-	}
-	return turn.Wake, err
 }
 
-func (l *Loop[C]) carry(effects []tier.Effect) error {
-	for _, effect := range effects {
-		if halt, ok := effect.(tier.Halt); ok {
-			return fmt.Errorf("%w: %s", ErrHalted, halt.Reason)
+func (l *Loop[C]) takeTurn(core C, tenure store.Tenure) (time.Time, error) {
+	var calls []turn.Call[C]
+	for _, c := range l.take(true) {
+		if c.claimed.CompareAndSwap(false, true) {
+			calls = append(calls, turn.Call[C]{Before: c.before, After: c.after, Done: c.finish})
 		}
 	}
-	for _, effect := range effects {
-		switch e := effect.(type) {
-		case tier.Changed:
-			l.signal(e)
-		case tier.Warning:
-			l.config.Log.Warn(e.Message)
-		default:
-			l.config.Carry(effect)
-		}
+	began, commit := time.Now(), time.Duration(0)
+	return turn.Take(core, began, calls, &turn.Host{
+		Format: tenure.Format,
+		Commit: func(records []tier.Record) error {
+			defer func(stepped time.Time) { commit = time.Since(stepped) }(time.Now())
+			return tenure.Commit(records)
+		},
+		Committed: func() {
+			if l.config.Timed != nil {
+				l.config.Timed(time.Since(began)-commit, commit)
+			}
+			l.announce(core)
+		},
+		Carry: l.carry,
+	})
+}
+
+// announce makes known a core that has committed for the first time.
+func (l *Loop[C]) announce(core C) {
+	if l.leading.Load() {
+		return
 	}
-	return nil
+	l.noteFault(nil)
+	if l.config.Led != nil {
+		l.config.Led(core)
+	}
+	l.leading.Store(true)
+}
+
+func (l *Loop[C]) carry(effect tier.Effect) {
+	switch e := effect.(type) {
+	case tier.Changed:
+		l.signal(e)
+	case tier.Warning:
+		l.config.Log.Warn(e.Message)
+	default:
+		l.config.Carry(effect)
+	}
 }

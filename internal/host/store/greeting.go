@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/tasktier/tasktier/internal/core/journal"
 	"github.com/tasktier/tasktier/tier"
 )
 
@@ -46,12 +47,14 @@ type greeting struct {
 	// Seeds is its setting `replicas`, and Leader the URL of its leader.
 	Seeds  []string `json:"seeds"`
 	Leader string   `json:"leader,omitempty"`
+	// Format is the newest format of records that it reads. The first release gives none.
+	Format int `json:"format,omitempty"`
 }
 
 func (r *Raft) greeting() greeting {
 	return greeting{
 		ID: r.id, URL: r.config.URL, Name: r.config.Name, Kind: r.config.Dir.kind, Group: r.Group(),
-		Last: r.last(), Seeds: r.config.Replicas, Leader: r.LeaderURL(),
+		Last: r.last(), Seeds: r.config.Replicas, Leader: r.LeaderURL(), Format: journal.NewestFormat,
 	}
 }
 
@@ -60,6 +63,7 @@ func (r *Raft) meet(g greeting) error {
 	if g.ID == "" || strings.Contains(string(g.ID), "@") || checkURL(g.URL) != nil {
 		return errors.New("a greeting needs an id and a URL")
 	}
+	r.formats.Store(g.ID, max(g.Format, journal.FirstFormat))
 	if _, member := r.member(g.ID); member {
 		if g.ID != r.id {
 			r.moved.Store(g.ID, g.URL)
@@ -121,7 +125,9 @@ func (r *Raft) keepMembership() {
 		current := self.Address == address(r.id, r.config.URL)
 		switch {
 		case current && self.Suffrage == raft.Voter && r.LeaderURL() != "":
-			wait = greetSeldom
+			if wait = greetSeldom; r.Leading() && r.commonFormat() < journal.NewestFormat {
+				r.greetAll("") // A member may have been upgraded, or have come back.
+			}
 		case r.Leading():
 			if err := r.welcome(r.greeting()); err != nil {
 				r.hush.warn("cannot record this replica's new address", "error", err)

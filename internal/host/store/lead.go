@@ -57,6 +57,7 @@ func (r *Raft) begin() *tenure {
 		return nil
 	}
 	t := &tenure{disk: r.disk, term: term, last: index, write: r.write, ended: make(chan struct{})}
+	t.format = r.agreeOnFormat()
 	t.prove = func() error { return r.prove(term) }
 	// Stored before the check, so that either watchLead or the check sees a loss.
 	r.tenure.Store(t)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/tasktier/tasktier/internal/core/journal"
 )
 
 const (
@@ -78,6 +80,7 @@ func (l *Local) begin() *tenure {
 	// The directory's lock is the proof that nobody else leads.
 	prove := func() error { return nil }
 	l.tenure = &tenure{disk: l.disk, term: localTerm, last: l.last(), write: l.write, prove: prove, ended: make(chan struct{})}
+	l.tenure.format = func() int { return journal.NewestFormat }
 	return l.tenure
 }
 

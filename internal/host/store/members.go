@@ -131,6 +131,9 @@ func (r *Raft) admit(g greeting) error {
 	case there.ID != g.ID:
 		return fmt.Errorf("%w: another replica answers at %s: check http.advertise", task.ErrConflict, g.URL)
 	}
+	if common := r.commonFormat(); r.formatOf(g.ID) < common {
+		return fmt.Errorf("%w: the replica at %s runs a release that cannot read this group's records, of format %d; upgrade it", task.ErrConflict, g.URL, common)
+	}
 	for _, m := range r.members() {
 		if r.urlOf(m) == g.URL {
 			if err := r.remove(m.ID); err != nil {

@@ -65,6 +65,8 @@ type Raft struct {
 	reloading, changing sync.Mutex
 	// moved maps a member's id to the URL that it last gave, which the membership may not have yet.
 	moved sync.Map
+	// formats maps a replica's id to the newest format of records that it said it reads.
+	formats sync.Map
 
 	leading sync.Mutex // held by Lead
 	tenure  atomic.Pointer[tenure]

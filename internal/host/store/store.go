@@ -25,6 +25,8 @@ type Tenure interface {
 	// with no records, success proves that this replica still led after the call began. After an
 	// error the records may or may not be stored, and the Tenure is over.
 	Commit(records []tier.Record) error
+	// Format returns the newest format of records that every replica is known to read. It may rise.
+	Format() int
 	// Ended is closed when the Tenure is known to be over.
 	Ended() <-chan struct{}
 }

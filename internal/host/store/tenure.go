@@ -20,8 +20,9 @@ type tenure struct {
 	disk *disk
 	term uint64
 	// write stores an entry and returns its index; prove shows that the term has not ended.
-	write func(entry []byte) (uint64, error)
-	prove func() error
+	write  func(entry []byte) (uint64, error)
+	prove  func() error
+	format func() int
 
 	committing sync.Mutex
 	last       uint64 // the newest entry that this tenure knows to be committed
@@ -31,6 +32,8 @@ type tenure struct {
 }
 
 func (t *tenure) Records() ([]tier.Record, error) { return t.disk.records(t.last) }
+
+func (t *tenure) Format() int { return t.format() }
 
 func (t *tenure) Ended() <-chan struct{} { return t.ended }
 

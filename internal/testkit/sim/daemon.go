@@ -1,11 +1,15 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/journal"
+	"github.com/tasktier/tasktier/internal/core/turn"
 	"github.com/tasktier/tasktier/tier"
 )
 
@@ -19,6 +23,8 @@ type Daemon struct {
 	Parent *Daemon
 	// Rate is the speed of its clock.
 	Rate float64
+	// Format is the newest format of records that all its replicas read.
+	Format int
 	// Carry, if set, is given the effects that the simulator does not know.
 	Carry func(tier.Effect)
 	// Machine is set for a node.
@@ -39,21 +45,17 @@ type Daemon struct {
 // incarnation is one core, and the calls that wait for its next turn.
 type incarnation struct {
 	core  tier.Core
-	calls []call
+	calls []turn.Call[tier.Core]
 	// due is when its next turn is, if scheduled.
 	due       time.Duration
 	scheduled bool
 	led       bool
 }
 
-type call struct {
-	run       func(tier.Core)
-	committed func()
-}
-
 func (w *World) add(peer tier.Peer, build func(tier.Boot) (tier.Core, error)) *Daemon {
+	peer.Capabilities = w.Capabilities
 	peer.ID, peer.URLs = fmt.Sprintf("d%d", len(w.Daemons)), []string{"http://" + peer.Name}
-	d := &Daemon{Peer: peer, Rate: 1, w: w, build: build, records: map[string][]byte{}, linkTo: map[string]*Link{}}
+	d := &Daemon{Peer: peer, Rate: 1, Format: journal.NewestFormat, w: w, build: build, records: map[string][]byte{}, linkTo: map[string]*Link{}}
 	if w.Weather.Drift > 0 {
 		d.Rate, d.offset = 1+w.Weather.Drift*(2*w.Rand.Float64()-1), w.Between(-time.Hour, time.Hour)
 	}
@@ -88,7 +90,7 @@ func (d *Daemon) Start() {
 	if d.leader != nil || d.stopped {
 		return
 	}
-	boot := tier.Boot{Now: d.Clock(), Seed: d.Peer.ID}
+	boot := tier.Boot{Now: d.Clock(), Seed: d.Peer.ID, Format: d.Format}
 	for _, key := range slices.Sorted(maps.Keys(d.records)) {
 		boot.Records = append(boot.Records, tier.Record{Key: key, Value: d.records[key]})
 	}
@@ -148,10 +150,14 @@ func (d *Daemon) Backup() (restore func()) {
 // Do runs f in the leader's next turn, and then committed, if that turn is known to be committed.
 // It reports whether there is a leader.
 func Do[C tier.Core](d *Daemon, f func(C), committed func()) bool {
-	return d.post(d.leader, call{func(core tier.Core) { f(core.(C)) }, committed})
+	call := turn.Call[tier.Core]{Before: func(core tier.Core) { f(core.(C)) }}
+	if committed != nil {
+		call.After = func(tier.Core) { committed() }
+	}
+	return d.post(d.leader, call)
 }
 
-func (d *Daemon) post(in *incarnation, c call) bool {
+func (d *Daemon) post(in *incarnation, c turn.Call[tier.Core]) bool {
 	if in != nil {
 		in.calls = append(in.calls, c)
 		d.schedule(in, turnDelay)
@@ -173,53 +179,46 @@ func (d *Daemon) schedule(in *incarnation, delay time.Duration) {
 			d.schedule(in, 0)
 			return
 		}
-		d.turn(in)
+		d.takeTurn(in)
 	})
 }
 
-func (d *Daemon) turn(in *incarnation) {
+func (d *Daemon) takeTurn(in *incarnation) {
 	calls := in.calls
 	in.calls = nil
-	in.core.Begin(d.Clock())
-	for _, c := range calls {
-		c.run(in.core)
-	}
-	turn := in.core.Step()
 	d.w.Tally.Turns++
-	if len(turn.Records) > 0 && !d.commit(in, turn.Records) {
-		return
+	wake, err := turn.Take(in.core, d.Clock(), calls, &turn.Host{
+		Format:    func() int { return d.Format },
+		Commit:    func(records []tier.Record) error { return d.commit(in, records) },
+		Committed: func() { d.announce(in) },
+		Carry:     d.carry,
+	})
+	switch {
+	case errors.Is(err, turn.ErrHalted):
+		d.w.Violate("%s halts: %s", d.Peer.Name, strings.TrimPrefix(err.Error(), turn.ErrHalted.Error()+": "))
+		d.Stop()
+	case err == nil && !wake.IsZero():
+		d.schedule(in, max(d.until(wake), turnDelay))
 	}
+}
+
+// announce has links made to a core that has committed for the first time.
+func (d *Daemon) announce(in *incarnation) {
 	if !in.led {
 		in.led = true
 		for _, l := range d.links {
 			l.redial()
 		}
 	}
-	for _, effect := range turn.Effects {
-		if halt, ok := effect.(tier.Halt); ok {
-			d.w.Violate("%s halts: %s", d.Peer.Name, halt.Reason)
-			d.Stop()
-			return
-		}
-	}
-	for _, effect := range turn.Effects {
-		d.carry(effect)
-	}
-	for _, c := range calls {
-		if c.committed != nil {
-			c.committed()
-		}
-	}
-	if !turn.Wake.IsZero() {
-		d.schedule(in, max(d.until(turn.Wake), turnDelay))
-	}
 }
 
-// commit stores a turn's records, and reports whether the core hears that it did.
-func (d *Daemon) commit(in *incarnation, records []tier.Record) bool {
+var errUnconfirmed = errors.New("the commit was not confirmed")
+
+// commit stores a turn's records. One that fails may have stored them too.
+func (d *Daemon) commit(in *incarnation, records []tier.Record) error {
 	if in != d.leader {
 		d.deposed = nil
-		return false
+		return errUnconfirmed
 	}
 	d.w.Tally.Commits++
 	fails := d.w.Chance(d.w.Weather.CommitFailure)
@@ -234,8 +233,9 @@ func (d *Daemon) commit(in *incarnation, records []tier.Record) bool {
 	}
 	if fails {
 		d.Crash(d.w.Between(0, 100*time.Millisecond))
+		return errUnconfirmed
 	}
-	return !fails
+	return nil
 }
 
 func (d *Daemon) carry(effect tier.Effect) {

@@ -32,7 +32,7 @@ type Master struct {
 func (w *World) addMaster(m Master, kind tier.Kind, build func(tier.Boot, tier.Settings) (tier.Core, error)) *Daemon {
 	settings := tier.Settings{
 		Name: m.Name, Kind: kind, Level: cmp.Or(m.Level, string(kind)), URL: "http://" + m.Name,
-		Labels: m.Labels, HasParent: m.Parent != nil, History: w.History,
+		Labels: m.Labels, HasParent: m.Parent != nil, History: w.History, Capabilities: w.Capabilities,
 	}
 	d := w.add(tier.Peer{Name: m.Name, Kind: kind, Level: settings.Level}, func(boot tier.Boot) (tier.Core, error) { return build(boot, settings) })
 	if d.Parent = m.Parent; m.Parent != nil {

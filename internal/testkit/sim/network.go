@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/turn"
 	"github.com/tasktier/tasktier/tier"
 )
 
@@ -130,7 +131,7 @@ func (l *Link) deliver(from *Daemon, delay time.Duration, m *tier.Message) {
 		if to.deposed != nil && (in == nil || w.Chance(0.3)) {
 			in = to.deposed
 		}
-		to.post(in, call{run: func(c tier.Core) { c.Receive(from.Peer.ID, m) }})
+		to.post(in, turn.Call[tier.Core]{Before: func(c tier.Core) { c.Receive(from.Peer.ID, m) }})
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/capability"
 	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/leaf"
 )
@@ -28,6 +29,8 @@ type World struct {
 	// LostAfter, ForgetAfter, Lease and History go into the settings of daemons that are added.
 	LostAfter, ForgetAfter, Lease time.Duration
 	History                       tier.History
+	// Capabilities is what the daemons that are added know of. With none they are of an old release.
+	Capabilities []tier.Capability
 	// Behave says how long an attempt runs, and its exit code. By default its command says: see Command.
 	Behave func(node *Daemon, launch leaf.Launch) (time.Duration, int)
 	// Tamper, if set, replaces each message as it is delivered. It is for showing that the checkers work.
@@ -65,7 +68,7 @@ func New(seed uint64) *World {
 	return &World{
 		Rand: rand.New(rand.NewPCG(seed, 0)), Weather: Weather{Latency: 500 * time.Microsecond}, Behave: obeyCommand,
 		LostAfter: time.Minute, ForgetAfter: time.Hour, Lease: time.Minute, History: tier.History{Keep: 24 * time.Hour, Max: 100_000},
-		trace: fnv.New64a(), refusals: newRefusals(),
+		Capabilities: capability.Known(), trace: fnv.New64a(), refusals: newRefusals(),
 	}
 }
 

@@ -1,0 +1,116 @@
+package jobs
+
+import (
+	"slices"
+
+	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
+	"github.com/tasktier/tasktier/task"
+)
+
+// A stage is the scheduler.Owner of its tasks, and their catalog.Series.
+
+// Traits implements scheduler.Owner.
+func (s *stage) Traits() scheduler.Traits {
+	return scheduler.Traits{Job: s.job.ID, Stage: s.Spec.Name, Spare: s.early()}
+}
+
+// Partition implements scheduler.Owner.
+func (s *stage) Partition(index int) *task.Partition {
+	if index >= len(s.partitions) {
+		return nil
+	}
+	return &s.partitions[index]
+}
+
+// HoldsBack implements scheduler.Owner. Offered beside a task that they wait for, early tasks could
+// take its room on the way down, be preempted for it, and do so again for ever.
+func (s *stage) HoldsBack() bool { return s.job.queued+s.job.offered > 0 }
+
+// CanMakeWay implements scheduler.Owner.
+func (s *stage) CanMakeWay() bool {
+	return slices.ContainsFunc(s.job.early, func(s *stage) bool { return s.early() && s.Rest == nil && s.active > s.waiting })
+}
+
+// Count implements scheduler.Owner.
+func (s *stage) Count(phase scheduler.Phase, n int) {
+	switch phase {
+	case scheduler.Waiting:
+		s.waiting += n
+	case scheduler.AwaitingLocks:
+		// The rest of the stage is held back, since its tasks all want the same locks.
+		s.lockWaiting += n
+		s.manager.refeed(s)
+	case scheduler.Queued:
+		s.job.queued += n
+	case scheduler.Offered:
+		s.job.offered += n
+	case scheduler.Running:
+		s.running += n
+		s.manager.unsettle(s)
+	}
+}
+
+// Changed implements scheduler.Owner.
+func (*stage) Changed(*scheduler.Task) {}
+
+// Ended implements scheduler.Owner.
+func (s *stage) Ended(t *scheduler.Task) {
+	m, run := s.manager, t.Outcome
+	s.active--
+	delete(s.unended, t.Index)
+	s.job.active = m.j.Now
+	m.markOutcome(s, t.Index, run.State == task.Success)
+	switch {
+	case run.State == task.Success:
+		s.succeeded++
+		s.noteDuration(t.RanFor)
+		m.keepResult(s, t)
+	case s.Enough:
+		s.Dropped++
+		m.saveStanding(s)
+	default:
+		if s.failed++; len(s.failures) < maxFailures {
+			s.failures = append(s.failures, task.Failure{Task: t.ID, Index: t.Index, Reason: run.Reason, Message: run.Message, ExitCode: run.ExitCode})
+			m.j.Put(failuresPrefix+s.key(), &s.failures)
+		}
+	}
+	m.unsettle(s)
+}
+
+// Restored implements scheduler.Owner.
+func (s *stage) Restored(t *scheduler.Task) {
+	if s.tasks[t.Index] = t; !t.Final() {
+		s.activate(t)
+	} else if run := t.Outcome; run.State == task.Success && !run.StartedAt.IsZero() {
+		s.noteDuration(run.FinishedAt.Sub(run.StartedAt))
+	}
+}
+
+// Forget implements scheduler.Owner.
+func (s *stage) Forget(t *scheduler.Task) { delete(s.tasks, t.Index) }
+
+// Name implements catalog.Series.
+func (s *stage) Name() string { return s.job.ID + "." + s.Spec.Name }
+
+// Common implements catalog.Series.
+func (s *stage) Common() *scheduler.Template { return s.Template }
+
+// Kept implements catalog.Series.
+func (s *stage) Kept() map[int]*scheduler.Task { return s.tasks }
+
+// Fate implements catalog.Series.
+func (s *stage) Fate() *task.Run { return s.Rest }
+
+// Make implements catalog.Series.
+func (s *stage) Make(index int) *scheduler.Task {
+	defer s.manager.refeed(s)
+	return s.manager.makeTask(s, index)
+}
+
+// PinOf implements catalog.Series.
+func (s *stage) PinOf(index int) string {
+	if p := s.Partition(index); p != nil {
+		return p.Node
+	}
+	return ""
+}

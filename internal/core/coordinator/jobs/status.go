@@ -1,0 +1,160 @@
+package jobs
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tasktier/tasktier/internal/core/reject"
+	"github.com/tasktier/tasktier/internal/core/row"
+	"github.com/tasktier/tasktier/task"
+)
+
+// Job returns one job.
+func (m *Manager) Job(id string) (task.JobStatus, error) {
+	jb := m.jobs[id]
+	if jb == nil {
+		return task.JobStatus{}, reject.Unknown("job", id)
+	}
+	return m.jobStatus(jb), nil
+}
+
+// Jobs returns a page of jobs, oldest first, and the next page's cursor.
+func (m *Manager) Jobs(f task.Filter) ([]task.JobStatus, string, error) {
+	jobs := []task.JobStatus{}
+	next, err := m.jobListing.Page(f, func(jb *job) bool {
+		matches := (f.Owner == "" || f.Owner == jb.Owner) && (f.State == "" || f.State == jb.state())
+		if matches {
+			jobs = append(jobs, m.jobStatus(jb))
+		}
+		return matches
+	})
+	return jobs, next, err
+}
+
+func (jb *job) state() task.State {
+	switch {
+	case jb.Outcome != nil:
+		return jb.Outcome.State
+	case slices.ContainsFunc(jb.stages, (*stage).begun):
+		return task.Running
+	}
+	return task.Pending
+}
+
+func (m *Manager) jobStatus(jb *job) task.JobStatus {
+	status := task.JobStatus{
+		ID: jb.ID, State: jb.state(), Message: jb.Note, Open: jb.Open, Owner: jb.Owner, RetryOf: jb.RetryOf,
+		SubmittedAt: jb.SubmittedAt, Stages: []task.StageStatus{},
+	}
+	for _, s := range jb.stages {
+		stage := m.stageStatus(s)
+		sum, n := &status.Counts, stage.Counts
+		*sum = task.Counts{
+			Pending: sum.Pending + n.Pending, Running: sum.Running + n.Running,
+			Success: sum.Success + n.Success, Fail: sum.Fail + n.Fail, Skipped: sum.Skipped + n.Skipped,
+		}
+		if status.State == task.Pending && (status.Reason == "" || status.Reason == task.ReasonDependency) && stage.State == task.Pending {
+			status.Reason, status.Message = stage.Reason, stage.Message
+		}
+		status.Stages = append(status.Stages, stage)
+	}
+	if o := jb.Outcome; o != nil {
+		status.Reason, status.Message, status.FinishedAt = o.Reason, o.Message, o.FinishedAt
+	}
+	return status
+}
+
+// Has implements catalog.Series.
+func (s *stage) Has(state task.State) bool {
+	n := s.counts()
+	switch state {
+	case task.Pending:
+		return n.Pending > 0
+	case task.Running:
+		return n.Running > 0
+	case task.Success:
+		return n.Success > 0
+	case task.Fail:
+		return n.Fail > 0 || s.Enough
+	}
+	return true
+}
+
+func (s *stage) counts() task.Counts {
+	n := task.Counts{Pending: s.active - s.running, Running: s.running, Success: s.succeeded, Fail: s.failed, Skipped: s.Skipped + s.Dropped}
+	switch {
+	case s.Enough:
+		n.Skipped += s.Unmade()
+	case s.Rest != nil:
+		n.Fail += s.Unmade()
+	default:
+		n.Pending += s.Unmade()
+	}
+	return n
+}
+
+func (m *Manager) stageStatus(s *stage) task.StageStatus {
+	status := task.StageStatus{Name: s.Spec.Name, State: task.Running, After: s.Spec.After, Counts: s.counts(), Failures: slices.Clip(s.failures)}
+	var run task.Run
+	switch {
+	case s.Outcome != nil:
+		run, status.State = *s.Outcome, s.Outcome.State
+	case s.running > 0:
+	case s.active > 0 && s.active <= maxFailures:
+		run, _ = m.scheduler.Run(s.activeTasks()[0])
+	default:
+		run = s.WhyUnmade(-1)
+	}
+	if status.Reason, status.Message = run.Reason, run.Message; s.Outcome == nil && !s.begun() {
+		status.State = task.Pending
+	}
+	return status
+}
+
+// WhyUnmade implements scheduler.Owner. Index -1 stands for the first such.
+func (s *stage) WhyUnmade(index int) task.Run {
+	run := task.Run{State: task.Pending, Reason: task.ReasonDependency}
+	f := s.feedOf(index)
+	switch i := slices.IndexFunc(s.after, func(before *stage) bool { return !before.succeeds() }); {
+	case f != nil && f.Queued():
+		return s.manager.scheduler.ExplainFeed(&f.Feed, f.behind(index))
+	case i >= 0:
+		run.Message = "waits for the stage " + s.after[i].Spec.Name
+	case s.lockWaiting > 0:
+		run.Reason, run.Message = task.ReasonLock, "waits for its locks, behind other tasks of its stage"
+	case s.Spec.MaxParallel > 0 && s.active >= s.Spec.MaxParallel:
+		run.Message = fmt.Sprintf("waits for one of its stage's tasks to end: max_parallel is %d", s.Spec.MaxParallel)
+	case !s.Sealed && s.active == 0:
+		run.Message = "waits for inputs, or to be sealed"
+	default:
+		run.Reason = task.ReasonStarting
+	}
+	return run
+}
+
+// Tally adds to each route's tally its unfinished jobs, and the tasks that they have yet to make.
+func (m *Manager) Tally(tallies map[string]*row.Tally) {
+	for _, jb := range m.jobListing.From(0) {
+		if jb.Outcome == nil {
+			jb.tally(tallies)
+		}
+	}
+}
+
+func (jb *job) tally(tallies map[string]*row.Tally) {
+	for i, s := range jb.stages {
+		tally := tallies[s.Template.Route]
+		if i == 0 {
+			tally.Jobs.Add(jb.state(), 1)
+		}
+		if s.Rest == nil {
+			tally.Tasks.Pending += s.Unmade()
+		}
+	}
+	if len(jb.stages) == 0 {
+		if tallies[""] == nil {
+			tallies[""] = &row.Tally{}
+		}
+		tallies[""].Jobs.Pending++
+	}
+}

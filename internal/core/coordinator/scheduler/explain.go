@@ -1,0 +1,176 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tasktier/tasktier/internal/core/downlink"
+	"github.com/tasktier/tasktier/internal/core/summary"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
+	"github.com/tasktier/tasktier/tier/placement"
+)
+
+// explanation is why a class waits. It is worked out when someone asks, at most once a turn.
+type explanation struct {
+	turn     uint64
+	reason   task.Reason
+	message  string
+	refusals []task.Refusal
+	// ahead counts the tasks of other classes that go first.
+	ahead int
+}
+
+// verdict is the reason with which the class's tasks fail, if they do not wait.
+func (x *explanation) verdict() task.Reason {
+	if x.reason == task.ReasonUnsatisfiable {
+		return x.reason
+	}
+	return task.ReasonInsufficientResources
+}
+
+// finding is what one tier has against a class.
+type finding struct {
+	reason task.Reason
+	// lacking counts nodes by what they lack. A note is for what cannot be counted.
+	lacking map[string]int
+	note    string
+}
+
+func (f finding) String() string {
+	whats := slices.SortedFunc(maps.Keys(f.lacking), func(a, b string) int {
+		return cmp.Or(cmp.Compare(f.lacking[b], f.lacking[a]), cmp.Compare(a, b))
+	})
+	var parts []string
+	for _, what := range whats {
+		if f.lacking[what] > 0 {
+			parts = append(parts, summary.Lacking(f.lacking[what], what))
+		}
+	}
+	if f.note != "" {
+		parts = append(parts, f.note)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (s *Scheduler) explain(cl *class) *explanation {
+	x := &cl.explained
+	if x.turn == s.turn && x.reason != "" {
+		return x
+	}
+	*x = explanation{turn: s.turn, ahead: s.countAhead(cl)}
+	parts, reasons := []string{"needs " + cl.request.Needs.String()}, map[task.Reason]bool{}
+	tiers := s.tiersOf(cl.route)
+	for _, name := range tiers {
+		f, path := s.examine(cl, name), name
+		if child := s.child(name); child != nil {
+			path = child.Peer.Name
+		}
+		reasons[f.reason] = true
+		x.refusals = append(x.refusals, task.Refusal{Path: path, Reason: f.reason, Message: f.String()})
+		if len(tiers) > 1 {
+			parts = append(parts, "in "+name+" "+f.String())
+		} else {
+			parts = append(parts, f.String())
+		}
+	}
+	switch {
+	case len(tiers) == 0:
+		x.reason, parts = task.ReasonUnsatisfiable, append(parts, "the coordinator has no tiers")
+	case reasons[task.ReasonStarting]:
+		x.reason = task.ReasonStarting
+	case cl.growing != "":
+		x.reason, parts = task.ReasonGrowing, append(parts, "the tier "+cl.growing+" is asked to grow")
+	case reasons[task.ReasonInsufficientResources]:
+		x.reason = task.ReasonInsufficientResources
+	case reasons[task.ReasonTierUnreachable]:
+		x.reason = task.ReasonTierUnreachable
+	default:
+		x.reason = task.ReasonUnsatisfiable
+	}
+	x.message = strings.Join(parts, "; ")
+	return x
+}
+
+func (s *Scheduler) countAhead(cl *class) (ahead int) {
+	for line := range s.queue.Classes() {
+		other := line.Data
+		shares := func(name string) bool {
+			child := s.child(name)
+			return child != nil && slices.Contains(cl.route.Tiers, name) && placement.Suits(&other.request, &child.View).OK()
+		}
+		if other != cl && other.Head() != nil && cl.Head() != nil && other.Before(cl.Class) && slices.ContainsFunc(other.route.Tiers, shares) {
+			ahead += other.Count()
+		}
+	}
+	return ahead
+}
+
+func (s *Scheduler) examine(cl *class, name string) finding {
+	child := s.child(name)
+	if child == nil || !child.Reachable() {
+		return finding{reason: task.ReasonTierUnreachable, note: "the tier " + name + " does not answer"}
+	}
+	r := cl.request
+	r.Mode = tier.Now
+	v, b := child.Filter(&r), cl.blocks[way{name, false}]
+	full := task.ReasonInsufficientResources
+	switch {
+	case cl.Head() != nil && s.crowded(cl.Head().Item.template(), "", name):
+		return finding{reason: full, note: "the tier has its fill of group " + r.Group}
+	case !v.OK() && (b == nil || b.reason != task.ReasonUnsatisfiable || b.seen.profile != child.View.Profile):
+		return finding{reason: v.Reason, lacking: countLacking(cl, child, v.Lacks), note: stateNote(child)}
+	case b != nil:
+		return finding{reason: b.reason, note: strings.TrimPrefix(b.message, "needs "+r.Needs.String()+"; ")}
+	case yields(cl, child):
+		return finding{reason: full, note: "another coordinator has first claim to the room"}
+	case cl.Key.Spare:
+		return finding{reason: full, note: "the stages that it follows have first claim to the room"}
+	}
+	return finding{reason: task.ReasonStarting, note: "there is room, and it is about to be offered"}
+}
+
+// countLacking puts each node under one heading: a label that it lacks, or else what the tier does.
+func countLacking(cl *class, child *downlink.Child, lacks string) map[string]int {
+	p := child.View.Profile
+	lacking, suited := map[string]int{}, p.Nodes
+	for _, name := range slices.Sorted(maps.Keys(cl.request.Require)) {
+		label := name + "=" + cl.request.Require[name]
+		if have := p.Labels[label]; have < suited && (have > 0 || !p.MoreLabels) {
+			lacking[label], suited = suited-have, have
+		}
+	}
+	if p.Active > 0 || lacks != "an active node" {
+		lacking[lacks] += suited
+	}
+	return lacking
+}
+
+func stateNote(child *downlink.Child) string {
+	switch p := child.View.Profile; {
+	case p.State != tier.Active:
+		return child.Peer.Name + " takes no work: " + p.Message
+	case p.Nodes == 0:
+		return child.Peer.Name + " has no nodes"
+	case p.Active < p.Nodes:
+		return fmt.Sprintf("%d of %d nodes are draining, benched or unreachable", p.Nodes-p.Active, p.Nodes)
+	}
+	return ""
+}
+
+// explainPlace is why the task that is so many behind a place in line waits.
+func (s *Scheduler) explainPlace(p *place, behind int) task.Run {
+	x := s.explain(p.Class.Data)
+	run := task.Run{State: task.Pending, Reason: x.reason, Message: x.message}
+	switch ahead := x.ahead + p.Ahead(behind); {
+	case x.reason == task.ReasonUnsatisfiable || ahead <= 0:
+	case ahead == 1:
+		run.Message += "; 1 task is ahead"
+	default:
+		run.Message += fmt.Sprintf("; %d tasks are ahead", ahead)
+	}
+	return run
+}

@@ -1,0 +1,45 @@
+package scheduler
+
+import (
+	"cmp"
+
+	"github.com/tasktier/tasktier/internal/core/reject"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
+)
+
+// NewTemplate checks what only this coordinator can, and applies the route's defaults.
+func (s *Scheduler) NewTemplate(caller tier.Caller, spec *task.Spec) (*Template, error) {
+	if spec.Preempt {
+		return nil, reject.Field("preempt", "is for tasks given directly to a tier master; on a coordinator, use a route whose when_full has preempt")
+	}
+	route, err := s.settings.Routes.Choose(spec)
+	if err != nil {
+		return nil, err
+	}
+	t := &Template{
+		SubmittedAt: s.j.Now, Spec: spec, User: caller.Name, Route: route.Name, Priority: route.Priority, Preemptible: route.Preemptible,
+	}
+	if spec.Priority != nil {
+		t.Priority = *spec.Priority
+	}
+	if spec.Preemptible != nil {
+		t.Preemptible = *spec.Preemptible
+	}
+	return t, cmp.Or(reject.UnlessAllowed(caller, t.Priority), s.notices.Admit(spec))
+}
+
+// Admit returns an error unless a route can take so many more waiting tasks.
+func (s *Scheduler) Admit(route string, more int) error { return s.routes[route].admit(more) }
+
+// Cancel ends a task for good. It is final once its attempts have ended.
+func (s *Scheduler) Cancel(t *Task, reason task.Reason, message string) {
+	if t.Final() {
+		return
+	}
+	if t.Touch().Cancel == nil {
+		t.Cancel = &tier.Cancel{Reason: reason, Message: message}
+		s.Save(t)
+	}
+	s.reconcile(t)
+}

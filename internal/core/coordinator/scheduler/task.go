@@ -1,0 +1,152 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/tasktier/tasktier/internal/core/coordinator/locks"
+	"github.com/tasktier/tasktier/internal/core/timer"
+	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
+)
+
+const progressPrefix = "progress/"
+
+// Template is what was submitted, with the route's defaults fixed. A stage's tasks share one.
+type Template struct {
+	Serial      uint64     `json:"serial"`
+	SubmittedAt time.Time  `json:"submitted_at"`
+	Spec        *task.Spec `json:"spec"`
+	User        string     `json:"owner"`
+	Route       string     `json:"route"`
+	Priority    int        `json:"priority,omitempty"`
+	Preemptible bool       `json:"preemptible,omitempty"`
+
+	// work is made when it is first offered.
+	work *tier.Work
+}
+
+// Task is one task.
+type Task struct {
+	ID string
+	*Template
+	Owner Owner
+	// Index is TASK_INDEX.
+	Index int
+	// Progress is nil until something has happened to the task, as with most of a long queue.
+	*Progress
+	// place is set while it is in the queue. Waiting is whether it counts against max_pending.
+	place   *place
+	waiting bool
+}
+
+// Progress is what has happened to a task.
+type Progress struct {
+	Version uint64 `json:"version"`
+	// Live has the attempts that have not ended, oldest first. Past has the latest of those that a
+	// leaf tried to start, and Number the highest number among them.
+	Live     []*Attempt     `json:"live,omitempty"`
+	Past     []task.Attempt `json:"past,omitempty"`
+	Number   int            `json:"number,omitempty"`
+	Refusals []task.Refusal `json:"refusals,omitempty"`
+	// Cancel is the order to end the task. Outcome is its final state, at Tier.
+	Cancel  *tier.Cancel `json:"cancel,omitempty"`
+	Outcome *task.Run    `json:"outcome,omitempty"`
+	Tier    string       `json:"tier,omitempty"`
+	// Spent counts the retries used, and Mishaps the attempts that the fleet lost.
+	Spent   int `json:"spent,omitempty"`
+	Mishaps int `json:"mishaps,omitempty"`
+	// ReadyAt is when its backoff ends, and its wait for room begins.
+	ReadyAt time.Time `json:"ready_at,omitzero"`
+	// Memory is what it asks for after running out.
+	Memory int64 `json:"memory,omitempty"`
+	// LockToken is set while it holds its locks.
+	LockToken uint64 `json:"lock_token,omitempty"`
+	// RetireAt is when an instance that discovery no longer shows is ended.
+	RetireAt time.Time `json:"retire_at,omitzero"`
+	// RanFor is how long the attempt that succeeded ran, by this coordinator's clock.
+	RanFor time.Duration `json:"-"`
+
+	// tried has where it was refused, on a route that then fails.
+	tried []way
+	// reservations counts the nodes that were emptied for it, and speculations its tries at a second attempt.
+	reservations, speculations int
+	locks                      *locks.Claimant[*Task]
+	backoff                    *timer.Timer
+	// running is whether its owner counts it so.
+	running bool
+}
+
+// Final reports whether the task has ended.
+func (t *Task) Final() bool { return t.Progress != nil && t.Outcome != nil }
+
+// Attempts returns those that have not ended.
+func (t *Task) Attempts() []*Attempt {
+	if t.Progress == nil {
+		return nil
+	}
+	return t.Live
+}
+
+// Touch gives the task its Progress.
+func (t *Task) Touch() *Progress {
+	if t.Progress == nil {
+		t.Progress = &Progress{Version: 1}
+	}
+	return t.Progress
+}
+
+// readySince is when the task's present wait for room began.
+func (t *Task) readySince() time.Time {
+	if t.Progress != nil && !t.ReadyAt.IsZero() {
+		return t.ReadyAt
+	}
+	return t.SubmittedAt
+}
+
+// Partition returns what sets the task apart from its owner's others, or nil.
+func (t *Task) Partition() *task.Partition { return t.Owner.Partition(t.Index) }
+
+// DropWork has the next attempt's work made afresh, since what the owner describes has changed.
+func (t *Template) DropWork() { t.work = nil }
+
+// Task returns a task that has been added and has not left the history, or nil.
+func (s *Scheduler) Task(id string) *Task { return s.tasks[id] }
+
+// Add takes a task from its owner, which must then have it wait, or cancel it.
+func (s *Scheduler) Add(t *Task) { s.tasks[t.ID] = t }
+
+// Save stores a change to the task.
+func (s *Scheduler) Save(t *Task) {
+	t.Touch().Version++
+	s.j.Put(progressPrefix+t.ID, t.Progress)
+	s.j.TaskChanged(t.ID)
+	t.Owner.Changed(t)
+}
+
+// finish gives a task that has no live attempt its final state.
+func (s *Scheduler) finish(t *Task, run task.Run, at string) {
+	if run.FinishedAt.IsZero() {
+		run.FinishedAt = s.j.Now
+	}
+	s.stopWaiting(t)
+	s.releaseLocks(t)
+	t.Touch().Outcome, t.Tier = &run, at
+	s.Save(t)
+	s.j.Count(tier.Event{Kind: tier.Ended, Route: t.Route, Reason: run.Reason})
+	if t.Spec.Notify != nil {
+		s.notices.Post(t.Spec.Notify, s.Status(t))
+	}
+	s.countRunning(t)
+	t.Owner.Ended(t)
+	s.finished.Add(t, s.j.Now, t.Spec.ID != "")
+}
+
+// Forget drops a task that is final, or whose owner is being removed.
+func (s *Scheduler) Forget(t *Task) {
+	if s.tasks[t.ID] != t {
+		return
+	}
+	delete(s.tasks, t.ID)
+	s.j.Delete(progressPrefix + t.ID)
+	t.Owner.Forget(t)
+}

@@ -1,0 +1,68 @@
+package services
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tasktier/tasktier/internal/core/reject"
+	"github.com/tasktier/tasktier/task"
+)
+
+// Service returns one service.
+func (c *Controller) Service(name string) (task.ServiceStatus, error) {
+	s := c.services[name]
+	if s == nil {
+		return task.ServiceStatus{}, reject.Unknown("service", name)
+	}
+	return c.serviceStatus(s), nil
+}
+
+// Services returns every service, by name.
+func (c *Controller) Services() []task.ServiceStatus {
+	list := []task.ServiceStatus{}
+	for _, name := range slices.Sorted(maps.Keys(c.services)) {
+		list = append(list, c.serviceStatus(c.services[name]))
+	}
+	return list
+}
+
+func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
+	status := task.ServiceStatus{
+		Name: s.Name, Replicas: s.Replicas, State: task.ServiceReady, Owner: s.Template.User, Revision: s.Revision,
+		Task: s.Template.Spec.Shown(), Health: s.Health, Instances: []task.Instance{},
+	}
+	serving, outdated, trouble := map[int]bool{}, 0, ""
+	for _, in := range s.instances {
+		if in.Final() {
+			continue
+		}
+		run, _ := c.scheduler.Run(&in.Task)
+		i := task.Instance{
+			Task: in.ID, Index: in.Instance.Index, Revision: in.Instance.Revision, State: run.State, Reason: run.Reason,
+			Message: run.Message, Node: run.Node, Healthy: c.healthy(in), Restarts: in.Touch().Number,
+		}
+		if i.Healthy {
+			i.Addresses, serving[i.Index] = run.Addresses, true
+		} else if trouble == "" && !in.leaving() {
+			trouble = fmt.Sprintf("%s is not healthy: %s", in.ID, cmp.Or(run.Message, string(run.Reason), "it has yet to pass its check"))
+		}
+		if i.Revision != s.Revision {
+			outdated++
+		}
+		status.Instances = append(status.Instances, i)
+	}
+	slices.SortStableFunc(status.Instances, func(a, b task.Instance) int { return a.Index - b.Index })
+	switch status.Message = trouble; {
+	case s.Deleted:
+		status.State = task.ServiceStopping
+	case s.Halted != "":
+		status.State, status.Message = task.ServiceHalted, s.Halted
+	case outdated > 0 || len(status.Instances) > s.Replicas:
+		status.State = task.ServiceRolling
+	case len(serving) < s.Replicas:
+		status.State = task.ServiceDegraded
+	}
+	return status
+}

@@ -1,0 +1,90 @@
+// Package turn owns the order of one turn of a core, which the daemons' loop and the simulator share:
+// calls, step, commit, effects, answers.
+package turn
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tasktier/tasktier/tier"
+)
+
+// ErrHalted is wrapped by the error of a turn in which the core gave a tier.Halt.
+var ErrHalted = errors.New("stopping")
+
+// CommitError is a commit that failed, and may yet have been applied. The core must be thrown away.
+type CommitError struct{ Err error }
+
+func (e CommitError) Error() string { return e.Err.Error() }
+func (e CommitError) Unwrap() error { return e.Err }
+
+// Call is one caller's part in a turn. Any of its functions may be nil.
+type Call[C any] struct {
+	// Before may change the core. After must not: it runs once the turn is committed.
+	Before, After func(C)
+	// Done is last, and is given the error of the commit.
+	Done func(error)
+}
+
+// Host is the world around one core.
+type Host struct {
+	// Format returns the newest format of records that every replica can read.
+	Format func() int
+	// Commit is called only if there are records.
+	Commit func([]tier.Record) error
+	// Committed is called once the core's state is stored, before any effect.
+	Committed func()
+	// Carry takes each effect but tier.Halt.
+	Carry func(tier.Effect)
+}
+
+// replicated is a core whose replicas may run different releases.
+type replicated interface{ AllowFormat(int) }
+
+// Take runs one turn, and returns when the core wants its next.
+func Take[C tier.Core](core C, now time.Time, calls []Call[C], host *Host) (wake time.Time, err error) {
+	core.Begin(now)
+	if r, is := tier.Core(core).(replicated); is {
+		r.AllowFormat(host.Format())
+	}
+	for _, call := range calls {
+		if call.Before != nil {
+			call.Before(core)
+		}
+	}
+	turn := core.Step()
+	var failure, halt error
+	if len(turn.Records) > 0 {
+		failure = host.Commit(turn.Records)
+	}
+	if failure == nil {
+		host.Committed()
+		halt = carry(turn.Effects, host)
+	}
+	for _, call := range calls {
+		if call.After != nil && failure == nil {
+			call.After(core)
+		}
+		if call.Done != nil {
+			call.Done(failure)
+		}
+	}
+	if failure != nil {
+		return time.Time{}, CommitError{failure}
+	}
+	return turn.Wake, halt
+}
+
+// carry carries out every effect, or none if one is to halt.
+func carry(effects []tier.Effect, host *Host) error {
+	for _, effect := range effects {
+		if halt, is := effect.(tier.Halt); is {
+			return fmt.Errorf("%w: %s", ErrHalted, halt.Reason)
+		}
+	}
+	for _, effect := range effects {
+		host.Carry(effect)
+	}
+	return nil
+}
