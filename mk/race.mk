@@ -4,6 +4,10 @@
 # and all that they import, as the tests of internal/testkit/layout make sure.
 RACE_PACKAGES ?= $(filter-out $(shell go list -deps ./tier/... ./internal/core/...) $(MODULE)/internal/testkit/sim%,$(shell go list ./...))
 
+# These move so much data that, slowed by the detector, they outlast a query's time limit and Raft's
+# lease. make test runs them.
+RACE_SKIP ?= ^(TestTheCoreRunsBetweenSlicesAndEachTaskIsSeenOnce|TestLargeCommitsReachAFollowerBySnapshot)$$
+
 # Needs a C compiler. The harness builds the daemons with -race when the tests have it.
 test-race:
-	CGO_ENABLED=1 $(GO_TEST) -race -count=1 -timeout 20m $(RACE_PACKAGES)
+	CGO_ENABLED=1 $(GO_TEST) -race -count=1 -timeout 20m -skip '$(RACE_SKIP)' $(RACE_PACKAGES)
