@@ -101,11 +101,16 @@ type JobStatus struct {
 	Message     string        `json:"message,omitempty"`
 	Open        bool          `json:"open,omitempty"`
 	Owner       string        `json:"owner,omitempty"`
+	Team        string        `json:"team,omitempty"`
 	RetryOf     string        `json:"retry_of,omitempty"`
 	Counts      Counts        `json:"counts"`
 	Stages      []StageStatus `json:"stages"`
 	SubmittedAt time.Time     `json:"submitted_at,omitzero"`
 	FinishedAt  time.Time     `json:"finished_at,omitzero"`
+	// Held means that no more of its tasks start until it is released.
+	Held bool `json:"held,omitempty"`
+	// Usage is nil until an attempt has started.
+	Usage *JobUsage `json:"usage,omitempty"`
 }
 
 // StageStatus is one stage of a JobStatus.

@@ -46,6 +46,7 @@ type ServiceStatus struct {
 	State    ServiceState `json:"state"`
 	Message  string       `json:"message,omitempty"`
 	Owner    string       `json:"owner,omitempty"`
+	Team     string       `json:"team,omitempty"`
 	// Revision rises when the task or the health check changes.
 	Revision  int        `json:"revision"`
 	Task      *Spec      `json:"task,omitempty"`

@@ -64,6 +64,10 @@ const (
 	ReasonDependency      Reason = "dependency"
 	ReasonBackoff         Reason = "backoff"
 	ReasonTierUnreachable Reason = "tier_unreachable"
+	// ReasonQuota means that the task's team may hold no more.
+	ReasonQuota Reason = "quota"
+	// ReasonHeld means that the task, or its job, waits to be released.
+	ReasonHeld Reason = "held"
 )
 
 // Run is what is known of one run of a command. What is unknown is left empty.
@@ -103,6 +107,8 @@ type Status struct {
 	Version uint64 `json:"version"`
 	// Owner is the submitting user or, for a coordinator's attempt at a tier, the coordinator.
 	Owner string `json:"owner,omitempty"`
+	// Team is, on a coordinator, the team that the owner was in when it submitted the task.
+	Team string `json:"team,omitempty"`
 	// Task is, for a coordinator's attempt at a tier, the id that the coordinator knows.
 	Task    string `json:"task,omitempty"`
 	Job     string `json:"job,omitempty"`
@@ -143,6 +149,8 @@ type Filter struct {
 	Job    string
 	Limit  int
 	Cursor string
+	// Label is KEY=VALUE.
+	Label string
 }
 
 // Page is the reply of GET /v1/tasks. Next is the cursor of the next page, if there may be one.

@@ -133,6 +133,8 @@ func (Halt) Effect() {}
 // Caller is the user behind a request or a link.
 type Caller struct {
 	Name string `json:"name"`
+	// Team is the user's team. Empty means the one that the core's settings give it.
+	Team string `json:"team,omitempty"`
 	// Admin may end anyone's tasks.
 	Admin bool `json:"admin,omitempty"`
 	// MaxPriority, if set, is the highest priority that the user may give a task.

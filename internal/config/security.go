@@ -25,6 +25,8 @@ type User struct {
 	// Role is "read", "submit" or "admin".
 	Role        string
 	MaxPriority *int
+	// Team is empty if the user is a team of its own.
+	Team string
 }
 
 // TLS names a daemon's certificate, and the authority by which it checks its peers'.

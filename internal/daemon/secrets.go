@@ -15,7 +15,7 @@ func (d *Daemon) secretsOf(settings *config.Settings) (auth.Settings, error) {
 			return secrets, err
 		}
 		secrets.Accounts = append(secrets.Accounts, auth.Account{
-			User: auth.User{Name: name, Role: role, MaxPriority: user.MaxPriority}, Tokens: user.Tokens,
+			User: auth.User{Name: name, Team: user.Team, Role: role, MaxPriority: user.MaxPriority}, Tokens: user.Tokens,
 		})
 	}
 	var err error

@@ -3,6 +3,7 @@
 package auth
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/tls"
@@ -43,19 +44,21 @@ func ParseRole(name string) (Role, error) {
 type User struct {
 	Name string
 	Role Role
+	// Team is empty if the user is a team of its own.
+	Team string
 	// MaxPriority, if set, is the highest priority that the user may give a task.
 	MaxPriority *int
 }
 
 // Caller returns the user as the cores know it.
 func (u User) Caller() tier.Caller {
-	return tier.Caller{Name: u.Name, Admin: u.Role == Admin, MaxPriority: u.MaxPriority}
+	return tier.Caller{Name: u.Name, Team: cmp.Or(u.Team, u.Name), Admin: u.Role == Admin, MaxPriority: u.MaxPriority}
 }
 
 // Equal reports whether u and o have the same name and rights.
 func (u User) Equal(o User) bool {
 	a, b := u.MaxPriority, o.MaxPriority
-	return u.Name == o.Name && u.Role == o.Role && (a == b || a != nil && b != nil && *a == *b)
+	return u.Name == o.Name && u.Team == o.Team && u.Role == o.Role && (a == b || a != nil && b != nil && *a == *b)
 }
 
 // Account is a user and the tokens that stand for it.

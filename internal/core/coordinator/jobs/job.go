@@ -27,6 +27,7 @@ type job struct {
 	ID          string        `json:"id"`
 	Serial      uint64        `json:"serial"`
 	Owner       string        `json:"owner"`
+	Team        string        `json:"team,omitempty"`
 	SubmittedAt time.Time     `json:"submitted_at"`
 	Named       bool          `json:"named,omitempty"`
 	Digest      string        `json:"digest,omitempty"`
@@ -63,7 +64,10 @@ func digest[T task.Job | task.Stage](value *T) string {
 
 // SubmitJob takes a job, and reports whether it is new.
 func (m *Manager) SubmitJob(caller tier.Caller, spec *task.Job) (id string, created bool, err error) {
-	jb := &job{ID: spec.ID, Owner: caller.Name, Named: spec.ID != "", Digest: digest(spec), Open: spec.Open, CloseAfter: spec.CloseAfter}
+	jb := &job{
+		ID: spec.ID, Owner: caller.Name, Team: m.scheduler.TeamOf(caller), Named: spec.ID != "",
+		Digest: digest(spec), Open: spec.Open, CloseAfter: spec.CloseAfter,
+	}
 	if known := m.jobs[spec.ID]; known != nil {
 		if known.Digest != jb.Digest || !reject.Repeats(caller, known.Owner) {
 			return "", false, reject.Taken("job", spec.ID)
@@ -95,6 +99,8 @@ func (m *Manager) createJob(jb *job) {
 }
 
 func (m *Manager) enterJob(jb *job) {
+	// The first format has no teams.
+	jb.Team = m.scheduler.TeamOf(tier.Caller{Name: jb.Owner, Team: jb.Team})
 	jb.byName, jb.active, m.jobs[jb.ID] = map[string]*stage{}, m.j.Now, jb
 	m.jobListing.Add(jb.Serial, jb)
 	m.catalog.Reserve(jb.ID, "job")

@@ -176,7 +176,7 @@ func (m *Manager) RetryJob(caller tier.Caller, id, newID string) (string, error)
 			return "", err
 		}
 	}
-	jb := &job{ID: newID, Owner: old.Owner, Named: newID != "", RetryOf: id}
+	jb := &job{ID: newID, Owner: old.Owner, Team: old.Team, Named: newID != "", RetryOf: id}
 	m.createJob(jb)
 	for _, s := range old.stages {
 		m.addRetry(jb, s)

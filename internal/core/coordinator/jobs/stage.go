@@ -149,7 +149,7 @@ func (m *Manager) newStage(caller tier.Caller, spec *task.Stage) (*stage, error)
 
 // addStage puts a new stage in a job, which must then be rewired.
 func (m *Manager) addStage(jb *job, s *stage, inputs []task.Input) {
-	s.Template.Serial, s.Template.User = m.j.Serial(), jb.Owner
+	s.Template.Serial, s.Template.User, s.Template.Team = m.j.Serial(), jb.Owner, jb.Team
 	m.enterStage(jb, s)
 	m.j.Put(stagePrefix+s.key(), &s.plan)
 	m.storePartitions(s, 0)

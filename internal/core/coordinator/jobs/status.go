@@ -43,7 +43,7 @@ func (jb *job) state() task.State {
 
 func (m *Manager) jobStatus(jb *job) task.JobStatus {
 	status := task.JobStatus{
-		ID: jb.ID, State: jb.state(), Message: jb.Note, Open: jb.Open, Owner: jb.Owner, RetryOf: jb.RetryOf,
+		ID: jb.ID, State: jb.state(), Message: jb.Note, Open: jb.Open, Owner: jb.Owner, Team: jb.Team, RetryOf: jb.RetryOf,
 		SubmittedAt: jb.SubmittedAt, Stages: []task.StageStatus{},
 	}
 	for _, s := range jb.stages {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/locks"
 	"github.com/tasktier/tasktier/internal/core/coordinator/queue"
+	"github.com/tasktier/tasktier/internal/core/coordinator/teams"
 	"github.com/tasktier/tasktier/internal/core/downlink"
 	"github.com/tasktier/tasktier/internal/core/group"
 	"github.com/tasktier/tasktier/internal/core/history"
@@ -26,6 +27,7 @@ type Settings struct {
 	Routes             routes.Table
 	Tiers              map[string]Tier
 	History            tier.History
+	Teams              teams.Settings
 }
 
 // Tier is a tier master that the coordinator may use.

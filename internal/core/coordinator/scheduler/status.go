@@ -93,7 +93,8 @@ func DescribeEnd(run task.Run) string {
 // Status returns the task as users see it.
 func (s *Scheduler) Status(t *Task) task.Status {
 	status := task.Status{
-		ID: t.ID, Version: 1, Owner: t.User, Route: t.Route, Priority: t.Priority, SubmittedAt: t.SubmittedAt, Spec: t.Spec.Shown(),
+		ID: t.ID, Version: 1, Owner: t.User, Team: t.Team, Route: t.Route, Priority: t.Priority,
+		SubmittedAt: t.SubmittedAt, Spec: t.Spec.Shown(),
 	}
 	status.Run, status.Tier = s.Run(t)
 	status.Spec.ID = t.ID

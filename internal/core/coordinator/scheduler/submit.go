@@ -18,7 +18,8 @@ func (s *Scheduler) NewTemplate(caller tier.Caller, spec *task.Spec) (*Template,
 		return nil, err
 	}
 	t := &Template{
-		SubmittedAt: s.j.Now, Spec: spec, User: caller.Name, Route: route.Name, Priority: route.Priority, Preemptible: route.Preemptible,
+		SubmittedAt: s.j.Now, Spec: spec, User: caller.Name, Team: s.TeamOf(caller),
+		Route: route.Name, Priority: route.Priority, Preemptible: route.Preemptible,
 	}
 	if spec.Priority != nil {
 		t.Priority = *spec.Priority
@@ -27,6 +28,11 @@ func (s *Scheduler) NewTemplate(caller tier.Caller, spec *task.Spec) (*Template,
 		t.Preemptible = *spec.Preemptible
 	}
 	return t, cmp.Or(reject.UnlessAllowed(caller, t.Priority), s.notices.Admit(spec))
+}
+
+// TeamOf returns the team that a caller's new work belongs to.
+func (s *Scheduler) TeamOf(caller tier.Caller) string {
+	return cmp.Or(caller.Team, s.settings.Teams.TeamOf(caller.Name))
 }
 
 // Admit returns an error unless a route can take so many more waiting tasks.

@@ -17,6 +17,7 @@ type Template struct {
 	SubmittedAt time.Time  `json:"submitted_at"`
 	Spec        *task.Spec `json:"spec"`
 	User        string     `json:"owner"`
+	Team        string     `json:"team,omitempty"`
 	Route       string     `json:"route"`
 	Priority    int        `json:"priority,omitempty"`
 	Preemptible bool       `json:"preemptible,omitempty"`

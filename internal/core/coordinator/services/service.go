@@ -86,7 +86,7 @@ func (c *Controller) PutService(caller tier.Caller, spec *task.Service) (created
 		s = &service{Name: spec.Name}
 		c.enter(s)
 	} else {
-		t.User = s.Template.User
+		t.User, t.Team = s.Template.User, s.Template.Team
 	}
 	if created || !s.Template.Spec.Same(t.Spec) || !sameHealth(s.Health, spec.Health) {
 		s.Template, s.Health = t, spec.Health

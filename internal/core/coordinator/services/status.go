@@ -30,8 +30,8 @@ func (c *Controller) Services() []task.ServiceStatus {
 
 func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 	status := task.ServiceStatus{
-		Name: s.Name, Replicas: s.Replicas, State: task.ServiceReady, Owner: s.Template.User, Revision: s.Revision,
-		Task: s.Template.Spec.Shown(), Health: s.Health, Instances: []task.Instance{},
+		Name: s.Name, Replicas: s.Replicas, State: task.ServiceReady, Owner: s.Template.User, Team: s.Template.Team,
+		Revision: s.Revision, Task: s.Template.Spec.Shown(), Health: s.Health, Instances: []task.Instance{},
 	}
 	serving, outdated, trouble := map[int]bool{}, 0, ""
 	for _, in := range s.instances {
