@@ -27,6 +27,7 @@ type attempt struct {
 	pid     int
 	pidfd   int
 	streams [2]stream
+	spare   spare
 	cpuNS   int64
 	// asked lists the processes that have had their SIGTERM.
 	asked []proc.ID
@@ -140,9 +141,11 @@ func (p *peon) finish(now int64) {
 	}
 	p.closeStreams()
 	p.removeInputs()
+	p.takeSpareResult()
 	if p.workdir.used() {
 		r.Leftovers++
-		p.readResult()
+		p.readResult(protocol.ResultName)
+		p.workdir.letGo()
 	}
 	r.Note = clip(r.Note)
 	if p.heap.spent() {

@@ -114,6 +114,9 @@ func (p *peon) wait(now int64) {
 
 func (p *peon) round(now int64) {
 	p.nextRound = now + roundEvery
+	if p.attempt.live {
+		p.spareResultIfLow()
+	}
 	if p.journal.inPlace() {
 		return
 	}

@@ -73,6 +73,7 @@ func (p *peon) furnish() error {
 	if err := p.workdir.claim(p.layout.Task(l.Attempt), &p.setup); err != nil {
 		return err
 	}
+	p.spareResultIfLow()
 	for i := 0; i+1 < len(l.Files); i += 2 {
 		if err := writeInput(p.layout.File(l.Attempt, l.Files[i]), l.Files[i+1], &p.setup); err != nil {
 			return err
@@ -147,6 +148,7 @@ func (p *peon) failStart(what string, err error) {
 func (p *peon) decline(phase int64, message string) {
 	p.closeStreams()
 	p.removeInputs()
+	p.takeSpareResult()
 	p.workdir.discard()
 	answer := protocol.Record{Phase: phase, Attempt: p.record.Attempt, Message: clip(message)}
 	p.record = protocol.Record{}

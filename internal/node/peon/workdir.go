@@ -68,11 +68,10 @@ func (w *workdir) discard() {
 	}
 }
 
-// readResult reads TASK_RESULT and lets go of the directory. The peon may be root and the task not, so
+// readResult reads TASK_RESULT, or its spare file. The peon may be root and the task not, so
 // it reads only a plain file that is the task's own: no link to a secret, and no FIFO to hang on.
-func (p *peon) readResult() {
-	defer p.workdir.letGo()
-	fd, err := unix.Openat(p.workdir.fd, protocol.ResultName, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+func (p *peon) readResult(path string) {
+	fd, err := unix.Openat(p.workdir.fd, path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if is(err, unix.ENOENT) {
 		return
 	}

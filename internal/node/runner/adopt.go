@@ -7,10 +7,13 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/node/peon/proc"
 	"github.com/tasktier/tasktier/internal/node/peon/protocol"
 	"github.com/tasktier/tasktier/internal/node/roster"
 	"github.com/tasktier/tasktier/task"
@@ -55,9 +58,27 @@ func (r *Runner) findPeons() (found []*peon, err error) {
 		if errors.Is(p.damage, roster.ErrNewer) {
 			return nil, p.damage
 		}
+		if err := r.checkOwn(p); err != nil {
+			return nil, err
+		}
 		found = append(found, p)
 	}
 	return found, nil
+}
+
+// checkOwn refuses a peon that works in another directory. This one is then a copy, whose master
+// could not reach the peon, and so would end it.
+func (r *Runner) checkOwn(p *peon) error {
+	args := strings.Split(string(proc.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.entry.Process.PID), nil)), "\x00")
+	if len(args) < 2 || !p.entry.Alive() {
+		return nil
+	}
+	theirs, theirErr := os.Stat(args[1])
+	ours, ourErr := os.Stat(string(r.layout))
+	if theirErr != nil || ourErr != nil || os.SameFile(theirs, ours) {
+		return nil
+	}
+	return fmt.Errorf("data.dir %s is a copy of %s, whose tasks still run; give this node an empty directory", r.config.DataDir, filepath.Dir(args[1]))
 }
 
 func (r *Runner) adoptPeons(found []*peon) {

@@ -83,6 +83,7 @@ func (r *Runner) sweepUp(p *peon) (protocol.Record, error) {
 		}
 	}
 	removeCgroups(p)
+	_ = syscall.Unlink(protocol.SpareResult(p.name))
 	if record.Attempt != "" {
 		// If it is empty, it is the one that the peon kept for its next task.
 		_ = syscall.Rmdir(r.layout.Task(record.Attempt))

@@ -99,9 +99,7 @@ func (r *Runner) doChores() {
 			if r.ctx.Err() != nil {
 				return
 			}
-			if err := r.removeFiles(id); err != nil {
-				r.log.Warn("cannot remove an attempt's files", "attempt", id, "error", err)
-			}
+			r.removeFiles(id)
 		}
 	}
 }
@@ -120,26 +118,11 @@ func (r *Runner) takeDoomed() (ids []string) {
 	return ids
 }
 
-func (r *Runner) removeFiles(id string) error {
+func (r *Runner) removeFiles(id string) {
 	for _, suffix := range []string{protocol.Stdout, protocol.Stderr, protocol.Inputs, protocol.Upstream} {
 		_ = syscall.Unlink(r.layout.File(id, suffix))
 	}
-	// A peon may rename an empty one for its next task at any moment, so only a full one may be entered.
-	dir := r.layout.Task(id)
-	if err := syscall.Rmdir(dir); err == nil || errors.Is(err, fs.ErrNotExist) || os.RemoveAll(dir) == nil {
-		return nil
-	}
-	// Tasks leave directories that are read-only, as Go's module cache is.
-	if root, err := os.OpenRoot(r.layout.Tasks()); err == nil {
-		defer root.Close()
-		_ = fs.WalkDir(root.FS(), id, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() && os.Geteuid() != 0 {
-				_ = root.Chmod(path, 0o700)
-			}
-			return nil
-		})
-	}
-	return os.RemoveAll(dir)
+	r.removeDir(id)
 }
 
 // Logs implements runner.Runner.

@@ -35,6 +35,8 @@ type Runner struct {
 	workers sync.WaitGroup
 	// chores wakes the goroutine that removes files.
 	chores chan struct{}
+	// largeRemoval is held while a large directory is removed.
+	largeRemoval sync.Mutex
 
 	// mu guards what follows, and every attempt and peon. Observations are made under it, which keeps them in order.
 	mu       sync.Mutex

@@ -1,9 +1,10 @@
-// Package sweep owns clearing a directory in which daemons and peons may still be at work.
+// Package sweep owns clearing directories: those that tasks have filled, and those in which daemons
+// and peons may still be at work.
 package sweep
 
 import (
+	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,7 +32,7 @@ func Dir(dir string) error {
 		}
 		var err error
 		if len(masters) == 0 {
-			if err = removeAll(dir); err == nil && len(peons) == 0 {
+			if err = Tree(context.Background(), dir); err == nil && len(peons) == 0 {
 				return nil
 			}
 		}
@@ -69,18 +70,4 @@ func programIn(dir string, pid int) string {
 		return program
 	}
 	return ""
-}
-
-// removeAll also removes directories that a task made read-only.
-func removeAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }

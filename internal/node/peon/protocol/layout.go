@@ -17,6 +17,9 @@ const (
 // ResultName is TASK_RESULT, within the attempt's directory: the one place where any user's task can write.
 const ResultName = ".task-result"
 
+// SpareResult is the file in memory to which a peon links ResultName while the disk is nearly full.
+func SpareResult(name string) string { return "/dev/shm/tasktier-" + name }
+
 // Peons holds a directory for each peon. Only the daemon's user may enter it.
 func (l Layout) Peons() string { return string(l) + "/peons" }
 
