@@ -22,7 +22,7 @@ type Spec struct {
 	Env     map[string]string `json:"env,omitempty"`
 	// Dir is the working directory, by default a fresh one.
 	Dir string `json:"dir,omitempty"`
-	// Image is the container image, for tiers that run containers. Others ignore it.
+	// Image is the container image. A tier that runs the task without it says so in its message.
 	Image     string            `json:"image,omitempty"`
 	Labels    map[string]string `json:"labels,omitempty"`
 	Resources Request           `json:"resources,omitzero"`
@@ -49,6 +49,10 @@ type Spec struct {
 	// Locks are taken all or none, and make the task fenced. Tasks of one LockGroup share theirs.
 	Locks     []Lock `json:"locks,omitempty"`
 	LockGroup string `json:"lock_group,omitempty"`
+	// Stdin has the task read what a caller streams to it, once. Such a task is never run again.
+	Stdin bool `json:"stdin,omitempty"`
+	// TTY, with Stdin, gives it a terminal. All that it prints is then in stdout.
+	TTY bool `json:"tty,omitempty"`
 }
 
 // Notify has a task's status POSTed to URL, at least once, when it starts and when it ends.
@@ -100,7 +104,7 @@ func (s *Spec) Grace() time.Duration {
 }
 
 // MayRerun returns Rerun or its default.
-func (s *Spec) MayRerun() bool { return s.Rerun == nil || *s.Rerun }
+func (s *Spec) MayRerun() bool { return !s.Stdin && (s.Rerun == nil || *s.Rerun) }
 
 // IsFenced reports whether the task asks to be fenced, or holds locks.
 func (s *Spec) IsFenced() bool { return s.Fenced || len(s.Locks) > 0 }

@@ -86,6 +86,10 @@ type Run struct {
 	Node        string `json:"node,omitempty"`
 	PID         int    `json:"pid,omitempty"`
 	DeadhandURL string `json:"deadhand_url,omitempty"`
+	// TaskDir is TASK_DIR on the node. A finished run that left nothing in it has none.
+	TaskDir string `json:"task_dir,omitempty"`
+	// ImageDigest is what the spec's image stood for, if the node ran it in a container.
+	ImageDigest string `json:"image_digest,omitempty"`
 	// Addresses has host:port for each of the task's named ports.
 	Addresses map[string]string `json:"addresses,omitempty"`
 	// Healthy is whether an instance of a service passes its health check.

@@ -60,6 +60,7 @@ func (s *Spec) Validate() error {
 		s.Notify.validate(),
 		s.Placement.validate(),
 		s.checkLocks(),
+		s.checkStdin(),
 		s.checkSize(),
 	)
 }

@@ -80,6 +80,9 @@ func checkTemplate(s *Spec) error {
 	if s.ID != "" {
 		return invalid("task.id", "must be left out: the coordinator names these tasks")
 	}
+	if s.Stdin {
+		return invalid("task.stdin", "is only for a single task")
+	}
 	return Within("task", s.Validate())
 }
 

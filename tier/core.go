@@ -157,6 +157,8 @@ type Location struct {
 	Path string
 	// Final means that Attempt and Path will not change.
 	Final bool
+	// User is who, beside admins, may enter the task and read its files. It may be empty.
+	User string
 }
 
 // Settings is what every tier master's core is told about itself.

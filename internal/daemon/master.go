@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tasktier/tasktier/internal/core/capability"
+	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/internal/host/gossip"
 	"github.com/tasktier/tasktier/internal/host/link"
 	"github.com/tasktier/tasktier/internal/version"
@@ -16,8 +17,22 @@ func (d *Daemon) masterSettings() tier.Settings {
 	s := d.settings
 	return tier.Settings{
 		Name: s.Name, Kind: s.Tier.Kind, Level: s.Tier.Level, URL: d.url, Version: version.Version,
-		Labels: s.Tier.Labels, HasParent: len(s.Tier.Parent) > 0, History: s.History, Capabilities: capability.Known(),
+		Labels: s.Tier.Labels, HasParent: len(s.Tier.Parent) > 0, History: s.History, Capabilities: d.capabilities(),
 	}
+}
+
+// capabilities is what a branch passes on, or a leaf can honour.
+func (d *Daemon) capabilities() []tier.Capability {
+	kind := d.settings.Tier.Kind
+	return slices.DeleteFunc(capability.Known(), func(c tier.Capability) bool {
+		switch c {
+		case summary.NoImages:
+			return kind != tier.Branch
+		case capability.Stdin:
+			return kind != tier.Branch
+		}
+		return false
+	})
 }
 
 // parent is a tier master's way up. It is nil at the top of a tree.

@@ -84,6 +84,7 @@ func (c *Core) describe(a *attempt) Launch {
 	launch := Launch{
 		Attempt: a.Offer.ID, Command: spec.Command, Env: c.environment(a), Dir: spec.Dir, Image: spec.Image,
 		Resources: a.Needs(), Timeout: time.Duration(spec.Timeout), KillGrace: spec.Grace(), Ports: spec.Ports,
+		Stdin: spec.Stdin, TTY: spec.TTY,
 	}
 	if p := a.Offer.Partition; p != nil {
 		launch.Command, launch.Inputs = slices.Concat(spec.Command, p.Args), []byte{}

@@ -5,6 +5,7 @@ package leaf
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/journal"
@@ -22,6 +23,8 @@ type Settings struct {
 	// Leases, Ports and Instant say whether the runner enforces leases, hands out ports and checks
 	// health, and starts an attempt as soon as it is launched.
 	Leases, Ports, Instant bool
+	// WithoutImage, unless empty, says why tasks run without the image that they name.
+	WithoutImage string
 }
 
 // local is what a leaf stores with an attempt.
@@ -158,6 +161,9 @@ func (c *Core) Observe(o Observation) {
 	}
 	run := o.Run
 	run.Path, run.Node = a.Work.Path, c.settings.Name
+	if why := c.settings.WithoutImage; why != "" && a.Work.Spec.Image != "" && (o.Phase == Running || o.Phase == Ended) {
+		run.Message = strings.TrimPrefix(run.Message+"; run on the host, not in its image: "+why, "; ")
+	}
 	if o.Phase == Running {
 		run.State, a.Local.unsure = task.Running, a.Fenced()
 		c.noteLaunchWorked()

@@ -26,6 +26,8 @@ type Launch struct {
 	Ports []string
 	// Health, if set, has its defaults filled in.
 	Health *task.Health
+	// Stdin and TTY are as in the spec.
+	Stdin, TTY bool
 	// Lease, unless zero, is when the attempt must be dead, unless a Renew comes first.
 	Lease time.Time
 }

@@ -67,6 +67,12 @@ func Suits(r *Request, c *Candidate) Verdict {
 // missingCapability words a required capability that no node of the candidate has, or returns "".
 func missingCapability(r *Request, c *Candidate) string {
 	for _, capability := range r.Requires {
+		if capability == summary.Images {
+			if summary.TakesImages(c.Profile) {
+				continue
+			}
+			return "a container runtime (node.runtime is none)"
+		}
 		if summary.Capable(c.Peer, c.Profile, capability) > 0 {
 			continue
 		}
@@ -103,7 +109,12 @@ func CanGrow(r *Request, p *tier.Profile) bool {
 				return false
 			}
 		}
-		missing := func(capability tier.Capability) bool { return !slices.Contains(g.Capabilities, capability) }
+		missing := func(capability tier.Capability) bool {
+			if capability == summary.Images {
+				return slices.Contains(g.Capabilities, summary.NoImages)
+			}
+			return !slices.Contains(g.Capabilities, capability)
+		}
 		return g.Nodes > 0 && g.Node.Covers(r.Needs) && !slices.ContainsFunc(r.Requires, missing)
 	})
 }

@@ -3,8 +3,10 @@
 package placement
 
 import (
+	"slices"
 	"strings"
 
+	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -32,6 +34,9 @@ func NewRequest(w *tier.Work, o *tier.Offer) Request {
 	r := Request{
 		Needs: o.Needs(w), Priority: w.Priority, Mode: o.Mode, Labels: w.Spec.Labels, Requires: w.Requires,
 		Path: w.Path, Inherited: w.Inherited, Prefer: o.Prefer, Avoid: o.Avoid, Shun: o.Shun,
+	}
+	if w.Spec.Image != "" {
+		r.Requires = append(slices.Clip(r.Requires), summary.Images)
 	}
 	if w.Spec.Placement != nil {
 		r.Placement = *w.Spec.Placement

@@ -3,12 +3,26 @@
 package capability
 
 import (
+	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
 
+// Stdin is a task's standard input, streamed from its caller.
+const Stdin tier.Capability = "stdin"
+
 // Known is what this release's daemons say in their greetings, and its branches pass on.
-func Known() []tier.Capability { return nil }
+func Known() []tier.Capability {
+	return []tier.Capability{
+		Stdin,
+		summary.NoImages,
+	}
+}
 
 // Required returns what every tier on a task's way must be capable of.
-func Required(*task.Spec) []tier.Capability { return nil }
+func Required(spec *task.Spec) (required []tier.Capability) {
+	if spec.Stdin {
+		required = append(required, Stdin)
+	}
+	return required
+}

@@ -25,7 +25,9 @@ func (c *Core) Locate(id string, number int) (tier.Location, error) {
 	if err != nil {
 		return tier.Location{}, err
 	}
-	return c.Scheduler.Locate(t, number)
+	where, err := c.Scheduler.Locate(t, number)
+	where.User = t.User
+	return where, err
 }
 
 // Terminate orders a task ended, with the reason terminated or preempted. A final task stays as it is.

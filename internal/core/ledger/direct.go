@@ -194,6 +194,11 @@ func (l *Ledger[L]) Locate(id string, number int) (tier.Location, error) {
 		return tier.Location{}, fmt.Errorf("%w: the task %q has no attempt %d here", task.ErrNotFound, id, number)
 	}
 	at := tier.Location{Attempt: a.Offer.ID, Final: a.Final()}
+	if u := l.uplink(a.Owner); a.Direct != nil {
+		at.User = a.Work.Owner
+	} else if u != nil && u.Kind == tier.Coordinator {
+		at.User = u.User
+	}
 	if a.Report.Node != "" {
 		at.Path = l.Relative(a, a.Report.Path)
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -19,6 +20,8 @@ type kind struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Lacks is the capabilities of the branch that such a node does not have.
 	Lacks []tier.Capability `json:"lacks,omitempty"`
+	// NoImages means that such a node refuses tasks with an image.
+	NoImages bool `json:"no_images,omitempty"`
 	// From is the settings under which a node was seen to bring this.
 	From *kind `json:"from,omitempty"`
 }
@@ -41,6 +44,7 @@ func (p *Pool) learnFrom(m *machine) {
 	seen.Node = seen.Node.Minus(seen.Node.Minus(has.Total))
 	maps.DeleteFunc(seen.Labels, func(name, value string) bool { return has.Labels[name+"="+value] == 0 && !has.MoreLabels })
 	seen.Lacks = slices.DeleteFunc(slices.Clone(p.host.Capabilities), func(c tier.Capability) bool { return has.Capabilities[c] > 0 })
+	seen.NoImages = has.Capabilities[summary.NoImages] > 0
 	if !has.Total.Covers(s.Node) || len(seen.Labels) < len(s.Labels) {
 		p.j.Warn("%s has less than pool.node says, in resources or labels; the pool now expects new nodes with %v and the labels %v", m.Name, seen.Node, seen.Labels)
 	}

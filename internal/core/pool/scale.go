@@ -213,7 +213,9 @@ func (p *Pool) showGrowth() {
 		}
 	}
 	growth := tier.Growth{Node: orPlenty(next.Node), Labels: next.Labels, Nodes: booting + max(more, 0), Booting: booting}
-	growth.Capabilities = slices.DeleteFunc(slices.Clone(p.host.Capabilities), func(c tier.Capability) bool { return slices.Contains(next.Lacks, c) })
+	growth.Capabilities = slices.DeleteFunc(slices.Clone(p.host.Capabilities), func(c tier.Capability) bool {
+		return slices.Contains(next.Lacks, c) || (c == summary.NoImages && !next.NoImages)
+	})
 	if !reflect.DeepEqual(p.growth, growth) {
 		p.growth = growth
 		p.branch.GrowthChanged()
