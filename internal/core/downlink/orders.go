@@ -5,15 +5,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/tier"
 )
 
-// One message holds at most this many orders, and stops growing at about this many bytes.
-const (
-	maxOrders = 2048
-	maxWeight = 4 << 20
-)
+// maxOrders bounds one message, as does budget.Message.
+const maxOrders = 2048
 
 // order is an offer or a cancel that the child has not acknowledged. With neither, it is void.
 type order struct {
@@ -139,13 +137,14 @@ func (c *Child) send() {
 func (c *Child) load() *tier.Orders {
 	orders := &tier.Orders{Standing: c.standing}
 	c.told = &orders.Standing
-	loaded, weight := map[*tier.Work]bool{}, 0
-	for len(c.queue) > 0 && len(c.flight) < maxOrders && weight < maxWeight {
+	loaded, size := map[*tier.Work]bool{}, 0
+	for len(c.queue) > 0 && len(c.flight) < maxOrders && size < budget.Message {
 		o := c.queue[0]
 		c.queue[0], c.queue = nil, c.queue[1:]
 		switch {
 		case o.cancel != nil:
 			orders.Cancels = append(orders.Cancels, *o.cancel)
+			size += budget.Size(o.cancel)
 		case o.offer != nil && !c.knows(o.work.Requires):
 			// An older release has taken the child's place since the offer was made.
 			c.unfit = append(c.unfit, o)
@@ -153,12 +152,10 @@ func (c *Child) load() *tier.Orders {
 		case o.offer != nil:
 			if !loaded[o.work] {
 				loaded[o.work], orders.Works = true, append(orders.Works, o.work)
-				weight += weighWork(o.work)
+				size += budget.Size(o.work)
 			}
 			orders.Offers = append(orders.Offers, *o.offer)
-			if p := o.offer.Partition; p != nil {
-				weight += weighTexts(p.Inputs) + weighTexts(p.Args) + weighMap(p.Env)
-			}
+			size += budget.Size(o.offer)
 		default:
 			continue
 		}
@@ -169,26 +166,4 @@ func (c *Child) load() *tier.Orders {
 
 func (c *Child) knows(required []tier.Capability) bool {
 	return !slices.ContainsFunc(required, func(r tier.Capability) bool { return !slices.Contains(c.Peer.Capabilities, r) })
-}
-
-func weighWork(w *tier.Work) int {
-	weight := weighTexts(w.Spec.Command) + weighMap(w.Spec.Env) + weighMap(w.Spec.Labels)
-	if w.Upstream != nil {
-		weight += len(*w.Upstream)
-	}
-	return weight
-}
-
-func weighTexts(texts []string) (weight int) {
-	for _, text := range texts {
-		weight += len(text) + 3
-	}
-	return weight
-}
-
-func weighMap(m map[string]string) (weight int) {
-	for key, value := range m {
-		weight += len(key) + len(value) + 6
-	}
-	return weight
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/goccy/go-json"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/timer"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -62,6 +63,7 @@ type Journal struct {
 	writes    []write
 	written   map[string]int
 	urgent    bool
+	meter     meter
 	lazySince time.Time
 	effects   []tier.Effect
 	events    tier.Events
@@ -218,7 +220,7 @@ func (j *Journal) LastStamp() tier.Stamp {
 // Flush ends the turn.
 func (j *Journal) Flush() tier.Turn {
 	var records []tier.Record
-	if j.urgent || len(j.writes) >= lazyLimit || (len(j.writes) > 0 && j.Wake.Await(j.lazySince.Add(lazyDelay))) {
+	if j.urgent || len(j.writes) >= lazyLimit || j.meter.bytes >= budget.Phase || (len(j.writes) > 0 && j.Wake.Await(j.lazySince.Add(lazyDelay))) {
 		records = j.encodeWrites()
 	}
 	if len(j.changed.Tasks)+len(j.changed.Jobs) > 0 {
@@ -229,6 +231,7 @@ func (j *Journal) Flush() tier.Turn {
 	}
 	turn := tier.Turn{Records: records, Effects: j.effects, Wake: j.Next()}
 	j.Wake.Stop()
+	j.meter.phaseFrom = j.meter.bytes
 	j.effects, j.events, j.changed = nil, nil, tier.Changed{}
 	return turn
 }
@@ -239,17 +242,18 @@ func (j *Journal) encodeWrites() []tier.Record {
 	records := make([]tier.Record, len(j.writes))
 	for i, w := range j.writes {
 		records[i].Key = w.key
-		if w.value == nil {
+		if encoded, is := w.value.(Encoded); is || w.value == nil {
+			records[i].Value = encoded
 			continue
 		}
-		value, err := json.Marshal(w.value)
+		value, err := json.MarshalWithOption(w.value, json.DisableHTMLEscape())
 		if err != nil {
 			// Records are plain structs, so this is a fault in the program, and nothing may be committed.
 			panic(fmt.Sprintf("record %q cannot be encoded: %v", w.key, err))
 		}
 		records[i].Value = value
 	}
-	if j.urgent = false; len(j.writes) > lazyLimit {
+	if j.urgent, j.meter = false, (meter{}); len(j.writes) > lazyLimit {
 		j.writes, j.written = nil, map[string]int{}
 		return records
 	}

@@ -3,12 +3,13 @@ package ledger
 import (
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/tier"
 )
 
 const (
-	// maxReports bounds the attempts in one message.
+	// maxReports bounds the attempts in one message, as does budget.Message.
 	maxReports = 2048
 	// gatherTime is how long the news of a stocked tier may wait for more.
 	gatherTime = 50 * time.Millisecond
@@ -96,17 +97,20 @@ func (u *uplink[L]) load(now told) *tier.Reports {
 	if now.profile != u.told.profile {
 		reports.Profile = now.profile
 	}
-	u.flight = flight[L]{told: now, ended: min(len(u.ended), maxReports)}
+	u.flight = flight[L]{told: now}
 	reports.Attempts = make([]tier.Report, 0, min(len(u.ended)+len(u.changed), maxReports))
+	size := 0
+	hasRoom := func() bool { return len(reports.Attempts) < maxReports && size < budget.Message }
 	add := func(a *Attempt[L]) {
 		report := a.Report
 		report.ID = a.Offer.ID
 		reports.Attempts = append(reports.Attempts, report)
+		size += budget.Size(&reports.Attempts[len(reports.Attempts)-1])
 	}
-	for _, a := range u.ended[:u.flight.ended] {
-		add(a)
+	for ; u.flight.ended < len(u.ended) && hasRoom(); u.flight.ended++ {
+		add(u.ended[u.flight.ended])
 	}
-	for len(u.changed) > 0 && len(reports.Attempts) < maxReports {
+	for len(u.changed) > 0 && hasRoom() {
 		a := u.changed[0]
 		u.changed[0], u.changed, a.queued = nil, u.changed[1:], false
 		if !a.Final() {

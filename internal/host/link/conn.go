@@ -3,6 +3,7 @@ package link
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -74,6 +75,14 @@ func (h *Hub) serve(c *conn, in io.Reader, stream io.WriteCloser) {
 			core.Receive(c.peer.ID, m)
 		})
 	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		h.warnOversized(c)
+	}
+}
+
+func (h *Hub) warnOversized(c *conn) {
+	h.config.Log.Error("closing a link whose message is over the limit; cancel the task or service that is so large, or upgrade the peer",
+		"peer", c.peer.Name, "limit", maxMessage)
 }
 
 func (c *conn) write(stream io.Writer) {
