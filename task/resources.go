@@ -137,7 +137,8 @@ func (r Resources) appendNamed(b []byte) ([]byte, error) {
 	return append(append(b, ','), named[1:]...), nil
 }
 
-// UnmarshalJSON reads memory as a size or a number of bytes. Its errors are *FieldError.
+// UnmarshalJSON reads memory as a size or a number of bytes, and cpu as a number of cores or as
+// thousandths such as "500m". Its errors are *FieldError.
 func (r *Resources) UnmarshalJSON(data []byte) error { return r.parse(data, 0) }
 
 // UnmarshalJSON is as for Resources, but refuses a cpu of zero, which would read as one core.
@@ -182,7 +183,11 @@ func (r *Resources) set(name string, raw []byte, leastMilliCPU int64) error {
 	if name == "memory" {
 		return (*Size)(&r.Memory).UnmarshalJSON(raw)
 	}
-	n, err := strconv.ParseFloat(string(raw), 64)
+	number := string(raw)
+	if name == "cpu" && strings.HasSuffix(number, `m"`) {
+		number = strings.TrimSuffix(number[1:], `m"`) + "e-3"
+	}
+	n, err := strconv.ParseFloat(number, 64)
 	switch {
 	case err != nil || n > 1e15:
 		return fmt.Errorf("%s is not a number up to 1e15", raw)

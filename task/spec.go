@@ -20,7 +20,7 @@ type Spec struct {
 	// Command is passed byte for byte, with no shell.
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env,omitempty"`
-	// Dir is the working directory, by default a fresh one.
+	// Dir is the working directory, by default TASK_DIR, a fresh one. A relative path is made below that.
 	Dir string `json:"dir,omitempty"`
 	// Image is the container image. A tier that runs the task without it says so in its message.
 	Image     string            `json:"image,omitempty"`

@@ -28,9 +28,14 @@ func TestSizes(t *testing.T) {
 
 func TestDurationsNeedAUnitAndPrintShort(t *testing.T) {
 	var d task.Duration
-	for _, text := range []string{"30", "-1s", "1d", ""} {
+	for _, text := range []string{"30", "-1s", "-1d", "d", "1y", "1.2.3d", "99999w", ""} {
 		if d.UnmarshalText([]byte(text)) == nil {
 			t.Errorf("%q was read as %v", text, d)
+		}
+	}
+	for text, want := range map[string]string{"1d": "24h", "1w2d3h": "219h", "0.1d": "2h24m", "1 H 30m": "1h30m"} {
+		if err := d.UnmarshalText([]byte(text)); err != nil || d.String() != want {
+			t.Errorf("%q was read as %v, %v", text, d, err)
 		}
 	}
 	for d, want := range map[time.Duration]string{time.Hour: "1h", 90 * time.Minute: "1h30m", 10 * time.Second: "10s", 10 * time.Minute: "10m", 0: "0s"} {

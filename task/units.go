@@ -3,6 +3,7 @@ package task
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -26,17 +27,37 @@ func (d Duration) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
-// UnmarshalText refuses a negative duration, and one with no unit.
+// UnmarshalText reads what time.ParseDuration does, in any case and with spaces, and also days of 24
+// hours and weeks, as in "1w2d12h". It refuses a negative duration, and one with no unit.
 func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(string(text))
 	if err != nil {
-		return fmt.Errorf("%q is not a duration; write it with a unit, such as 500ms, 30s or 2h", text)
+		parsed, err = time.ParseDuration(inHours(strings.ToLower(strings.Join(strings.Fields(string(text)), ""))))
+	}
+	if err != nil {
+		return fmt.Errorf("%q is not a duration; write it with a unit, such as 500ms, 30s, 2h or 1d", text)
 	}
 	if parsed < 0 {
 		return fmt.Errorf("%q is negative", text)
 	}
 	*d = Duration(parsed)
 	return nil
+}
+
+var daysOrWeeks = regexp.MustCompile(`[0-9.]+[dw]`)
+
+// inHours rewrites the days and weeks of a duration.
+func inHours(text string) string {
+	return daysOrWeeks.ReplaceAllStringFunc(text, func(part string) string {
+		n, err := strconv.ParseFloat(part[:len(part)-1], 64)
+		if err != nil {
+			return part
+		}
+		if strings.HasSuffix(part, "w") {
+			n *= 7
+		}
+		return strconv.FormatFloat(n*24, 'f', 13, 64) + "h"
+	})
 }
 
 // Size is a number of bytes. JSON may give it as a number or as text; it is written as a number.

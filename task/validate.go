@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -21,6 +22,9 @@ const (
 	maxPorts    = 64
 	maxLocks    = 1000
 )
+
+// maxArgBytes is the longest argument, or variable with its name, that Linux starts a program with.
+const maxArgBytes = 128<<10 - 1
 
 // CheckName returns a *FieldError unless name is 1 to 128 of A-Za-z0-9._-, starting with a letter
 // or digit: the form of ids, and of the names of tiers and routes.
@@ -48,9 +52,9 @@ func (s *Spec) Validate() error {
 	}
 	return cmp.Or(
 		checkOptionalName("id", s.ID),
-		checkTexts("command", s.Command),
+		checkArgs("command", s.Command),
 		checkEnv(s.Env),
-		checkText("dir", s.Dir),
+		checkDir(s.Dir),
 		checkText("image", s.Image),
 		checkLabels("labels", s.Labels),
 		s.Resources.validate(),
@@ -91,6 +95,27 @@ func checkTexts(field string, texts []string) error {
 	return nil
 }
 
+func checkArgs(field string, args []string) error {
+	if i := slices.IndexFunc(args, func(arg string) bool { return len(arg) > maxArgBytes }); i >= 0 {
+		return tooLongToStart(fmt.Sprintf("%s[%d]", field, i), len(args[i]))
+	}
+	return checkTexts(field, args)
+}
+
+func tooLongToStart(field string, size int) error {
+	return invalid(field, "is %d bytes, and Linux starts no program with an argument or variable of 128KiB or more; put such data in a file", size)
+}
+
+func checkDir(dir string) error {
+	switch {
+	case strings.HasPrefix(dir, "~") || strings.HasPrefix(dir, "$"):
+		return invalid("dir", "%.140q is not expanded, since no shell reads it; give the whole path", dir)
+	case strings.HasPrefix(path.Clean(dir)+"/", "../"):
+		return invalid("dir", "%.140q leads out of TASK_DIR, which a relative path is below; give the whole path", dir)
+	}
+	return checkText("dir", dir)
+}
+
 func checkLabels(field string, labels map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		if key == "" {
@@ -107,6 +132,9 @@ func checkEnv(env map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		if strings.Contains(name, "=") {
 			return invalid("env", "the name %q contains =", name)
+		}
+		if size := len(name) + len("=") + len(env[name]); size > maxArgBytes {
+			return tooLongToStart(fmt.Sprintf("env.%.140s", name), size)
 		}
 	}
 	return checkLabels("env", env)

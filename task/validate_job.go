@@ -120,7 +120,7 @@ func (p *Partition) validate() error {
 			return checkInputName(fmt.Sprintf("inputs[%d]", i), name)
 		}
 	}
-	return cmp.Or(checkText("node", p.Node), checkText("key", p.Key), checkEnv(p.Env), checkTexts("args", p.Args),
+	return cmp.Or(checkText("node", p.Node), checkText("key", p.Key), checkEnv(p.Env), checkArgs("args", p.Args),
 		checkEncodedSize("args", &Partition{Env: p.Env, Args: p.Args, Node: p.Node, Key: p.Key}))
 }
 

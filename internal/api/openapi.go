@@ -153,7 +153,7 @@ type (
 )
 
 func (durationSchema) Schema(huma.Registry) *huma.Schema {
-	return &huma.Schema{Type: huma.TypeString, Pattern: `^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$`, Examples: []any{"500ms"}}
+	return &huma.Schema{Type: huma.TypeString, Pattern: `^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h|d|w))+)$`, Examples: []any{"500ms"}}
 }
 
 func (sizeSchema) Schema(huma.Registry) *huma.Schema {
@@ -163,7 +163,7 @@ func (sizeSchema) Schema(huma.Registry) *huma.Schema {
 
 func (requestSchema) Schema(r huma.Registry) *huma.Schema {
 	return &huma.Schema{
-		Type: huma.TypeObject, Description: "Cores in steps of 0.001 (1), memory (no limit), and units of any named resource.",
+		Type: huma.TypeObject, Description: `Cores in steps of 0.001 (1), memory (no limit), and units of any named resource. A request may give cpu in thousandths, as "500m".`,
 		Properties:           map[string]*huma.Schema{"cpu": {Type: huma.TypeNumber, Minimum: new(0.001)}, "memory": sizeSchema{}.Schema(r)},
 		AdditionalProperties: amount(),
 	}

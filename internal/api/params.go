@@ -122,6 +122,7 @@ func (c *Call) duration(p Param) time.Duration {
 	if c.Text(p) == "" {
 		return 0
 	}
-	d, _ := time.ParseDuration(c.Text(p)) // readQuery has checked it.
-	return d
+	var d task.Duration
+	_ = d.UnmarshalText([]byte(c.Text(p))) // readQuery has checked it.
+	return time.Duration(d)
 }

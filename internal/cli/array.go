@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tasktier/tasktier/client"
-	"github.com/tasktier/tasktier/internal/text/textfile"
 	"github.com/tasktier/tasktier/task"
 )
 
@@ -28,12 +27,14 @@ const (
 type arrayFlags struct {
 	count, maxParallel int
 	eachLine, output   string
+	null               bool
 }
 
 func (f *arrayFlags) add(flags *pflag.FlagSet) {
 	flags.IntVarP(&f.count, "count", "n", 0, "run `N` tasks, each with its TASK_INDEX")
 	flags.StringVar(&f.eachLine, "each-line", "", "run a task for each line of `FILE` (- is standard input); the line replaces {}\n"+
 		"in the command or is appended, and with no command is run by sh -c")
+	flags.BoolVarP(&f.null, "null", "0", false, "the entries of --each-line end in NUL, as find -print0 writes them")
 	flags.IntVar(&f.maxParallel, "max-parallel", 0, "run at most `N` of an array's tasks at once")
 	flags.StringVar(&f.output, "output", "auto", "print an array's output, task by task in order: all, none, or auto (up to 1000 tasks)")
 }
@@ -43,26 +44,6 @@ type array struct {
 	stages []task.Stage
 	// lines, for --each-line, has the line of each task.
 	lines []line
-}
-
-type line struct {
-	number int
-	text   string
-}
-
-// splitLines passes over blank lines, and keeps the spaces of any other: a file's name may end in one.
-func splitLines(name string, data []byte) ([]line, error) {
-	text, err := textfile.Decode(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	var lines []line
-	for i, text := range strings.Split(text, "\n") {
-		if strings.TrimSpace(text) != "" {
-			lines = append(lines, line{number: i + 1, text: text})
-		}
-	}
-	return lines, nil
 }
 
 // lineCommand splits a command into the start that all tasks share, and the rest for one line.
@@ -96,8 +77,12 @@ func lineStages(template task.Stage, lines []line, limit int) ([]task.Stage, err
 	for _, l := range lines {
 		partition := task.Partition{Args: rest(l.text)}
 		encoded, err := json.Marshal(partition)
-		if err != nil || len(encoded) > task.MaxSpecBytes {
-			return nil, fmt.Errorf("line %d makes a command of more than 256KiB; put such data in a file of its own", l.number)
+		if err == nil && len(encoded) > task.MaxSpecBytes/4 {
+			// The stage is validated later, but that could not name the line.
+			err = (&task.Spec{Command: slices.Concat(template.Task.Command, partition.Args)}).Validate()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", l.number, err)
 		}
 		if size += len(encoded) + 1; size > limit {
 			template.Name, size = "run"+strconv.Itoa(len(stages)+1), len(encoded)+1
@@ -124,11 +109,7 @@ func (a *app) planArray(spec task.Spec, f arrayFlags) (array, error) {
 		stage.Count = &f.count
 		return array{stages: []task.Stage{stage}}, nil
 	}
-	name, data, err := a.readInput(f.eachLine)
-	if err != nil {
-		return array{}, err
-	}
-	lines, err := splitLines(name, data)
+	name, lines, err := a.readLines(f)
 	if err != nil {
 		return array{}, err
 	}
@@ -143,9 +124,9 @@ func (a *app) planArray(spec task.Spec, f arrayFlags) (array, error) {
 	return array{stages: stages, lines: lines}, nil
 }
 
-// submit cancels a job that it could not finish submitting.
-func (ar array) submit(ctx context.Context, c *client.Client, id string) (task.JobStatus, error) {
-	job, err := c.SubmitJob(ctx, task.Job{ID: id, Open: len(ar.stages) > 1, Stages: ar.stages[:1]})
+// submitArray cancels a job that it could not finish submitting.
+func (a *app) submitArray(ctx context.Context, c *client.Client, ar array, id string) (task.JobStatus, error) {
+	job, err := a.submitJob(ctx, c, task.Job{ID: id, Open: len(ar.stages) > 1, Stages: ar.stages[:1]})
 	if err != nil || !job.Open {
 		return job, needsCoordinator(err)
 	}
@@ -182,7 +163,7 @@ func (a *app) runArray(ctx context.Context, spec task.Spec, o runOptions) error 
 	var job task.JobStatus
 	return a.own(ctx, owned{
 		submit: func(ctx context.Context, c *client.Client) (_ string, err error) {
-			job, err = plan.submit(ctx, c, spec.ID)
+			job, err = a.submitArray(ctx, c, plan, spec.ID)
 			return job.ID, err
 		},
 		follow: func(ctx context.Context, c *client.Client, id string) (err error) {

@@ -98,6 +98,7 @@ the tree that 'tierctl dev' runs on this machine.`,
 			root.AddCommand(cmd)
 		}
 	}
+	readAsInFiles(root)
 	return root
 }
 

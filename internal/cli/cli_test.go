@@ -70,8 +70,36 @@ func TestLinesAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("%q gave %+v, %v", text, got, err)
 		}
 	}
-	if _, err := splitLines("f", []byte("one\x00two\x00")); err == nil {
-		t.Error("the output of find -print0 was taken for a line")
+	for _, text := range []string{"one\x00two\x00", "1\x002\x003\x00", "1\x002\x0010\x0011\x00", "1\x002\x003"} {
+		if got, err := splitLines("f", []byte(text)); err == nil || !strings.Contains(err.Error(), "add -0") {
+			t.Errorf("%q gave %+v, %v", text, got, err)
+		}
+	}
+	if got, err := splitLines("f", []byte("1\x00\n\x002\x00")); err != nil || !slices.Equal(got, []line{{1, "1"}, {2, "2"}}) {
+		t.Errorf("UTF-16 with no mark gave %+v, %v", got, err)
+	}
+	if got, err := splitAtNUL("f", []byte("1\x00a\r\nb\x00\x00 \x00")); err != nil || !slices.Equal(got, []line{{1, "1"}, {2, "a\r\nb"}, {4, " "}}) {
+		t.Errorf("-0 gave %+v, %v", got, err)
+	}
+}
+
+func TestALineThatIsNotUTF8IsWarnedOf(t *testing.T) {
+	var notes strings.Builder
+	a := &app{in: strings.NewReader("café\r\n\r\ncaf\xe9\r\n"), screen: newScreen(&notes)}
+	if _, lines, err := a.readLines(arrayFlags{eachLine: "-"}); err != nil || len(lines) != 2 {
+		t.Fatalf("got %+v, %v", lines, err)
+	}
+	if got := notes.String(); !strings.HasPrefix(got, "warning: standard input:3 is not UTF-8") || strings.Count(got, "\n") != 1 {
+		t.Errorf("the notes are %q", got)
+	}
+}
+
+func TestAFittedTableLosesNothing(t *testing.T) {
+	table := newTable("STAGE", "STATE")
+	table.add("a", "waits for the stage 日本語日本語日本語日本語")
+	want := []string{"STAGE  STATE", "a      waits for the", "       stage", "       日本語日本語日", "       本語日本語"}
+	if got := table.fitted(22).lines(); !slices.Equal(got, want) {
+		t.Errorf("got\n%s", strings.Join(got, "\n"))
 	}
 }
 

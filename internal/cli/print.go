@@ -66,8 +66,7 @@ func (t *table) field(name, value string) {
 	}
 }
 
-func (t *table) lines() []string {
-	var widths []int
+func (t *table) widths() (widths []int) {
 	for _, row := range t.rows {
 		for i, cell := range row {
 			if i == len(widths) {
@@ -76,6 +75,11 @@ func (t *table) lines() []string {
 			widths[i] = max(widths[i], uniseg.StringWidth(clean(cell)))
 		}
 	}
+	return widths
+}
+
+func (t *table) lines() []string {
+	widths := t.widths()
 	lines := make([]string, len(t.rows))
 	for r, row := range t.rows {
 		var line strings.Builder

@@ -27,6 +27,7 @@ func (a *app) runCommand() *cobra.Command {
 		Use:   "run [flags] -- COMMAND [ARG...]",
 		Short: "Run a command, stream its output, and exit with its code",
 		Long: `Run a command, stream its output, and exit with its code. Ctrl-C cancels it.
+Closing the terminal leaves it running; 'tierctl logs -f ID' takes it up again.
 
 The command runs on a node, with no shell, in a fresh directory unless --dir
 names one. With --count or --each-line it becomes an array of tasks, and
@@ -34,7 +35,7 @@ tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
 		Example: `  tierctl run -- echo hello
   tierctl run --cpu 4 --memory 8GiB --dir /srv/wiki -- make index
   tierctl run --count 100 -- sh -c 'echo part $TASK_INDEX of $TASK_COUNT'
-  find "$PWD" -name '*.log' | tierctl run --each-line - -- gzip {}
+  find "$PWD" -name '*.log' -print0 | tierctl run -0 --each-line - -- gzip {}
   tierctl run --each-line commands.txt
   id=$(tierctl run --detach -- sleep 600)`,
 	}
@@ -51,6 +52,9 @@ tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
 		spec, err := o.spec.build(flags, args)
 		if err != nil {
 			return misuse{err}
+		}
+		if o.array.null && o.array.eachLine == "" {
+			return misusef("-0 says how the list of --each-line is split, so it needs that flag")
 		}
 		if flags.Changed("count") || flags.Changed("each-line") {
 			return a.runArray(ctx, spec, o)
@@ -114,7 +118,7 @@ func (a *app) runTask(ctx context.Context, spec task.Spec, detach bool) error {
 	var status task.Status
 	return a.own(ctx, owned{
 		submit: func(ctx context.Context, c *client.Client) (_ string, err error) {
-			status, err = c.Submit(ctx, spec)
+			status, err = a.submitTask(ctx, c, spec)
 			return status.ID, err
 		},
 		follow: func(ctx context.Context, c *client.Client, id string) (err error) {

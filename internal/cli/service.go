@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tasktier/tasktier/client"
+	"github.com/tasktier/tasktier/internal/text/number"
 	"github.com/tasktier/tasktier/task"
 )
 
@@ -86,11 +87,11 @@ func (a *app) showService(ctx context.Context, c *client.Client, args []string) 
 		instances.add(i.Task, i.Node, strconv.FormatBool(i.Healthy), strconv.Itoa(i.Revision), strconv.Itoa(i.Restarts),
 			namesAndValues(i.Addresses), outcome(i.State, i.Reason, i.Message))
 	}
-	return a.print(s, serviceTable(s), instances)
+	return a.printFitted(s, serviceTable(s), instances)
 }
 
 func (a *app) scaleService(ctx context.Context, c *client.Client, args []string) error {
-	replicas, err := strconv.Atoi(args[1])
+	replicas, err := number.Whole(args[1])
 	if err != nil || replicas < 0 {
 		return misusef("%q is not a number of replicas", args[1])
 	}
@@ -103,7 +104,7 @@ func (a *app) scaleService(ctx context.Context, c *client.Client, args []string)
 	case s.Task == nil || s.Task.Notify != nil:
 		return fmt.Errorf(`the daemon does not show all of %s, such as a notify token; change "replicas" in its file and submit that`, s.Name)
 	}
-	if s, err = c.PutService(ctx, task.Service{Name: s.Name, Task: *s.Task, Health: s.Health, Replicas: &replicas}); err != nil {
+	if s, err = c.PutService(ctx, task.Service{Name: s.Name, Task: *s.Task, Health: s.Health, Replicas: new(int(replicas))}); err != nil {
 		return err
 	}
 	return a.print(s, serviceTable(s))

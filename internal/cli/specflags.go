@@ -6,11 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/tasktier/tasktier/internal/text/number"
 	"github.com/tasktier/tasktier/task"
 )
 
@@ -18,15 +18,15 @@ import (
 type specFlags struct {
 	spec                            task.Spec
 	placement                       task.Placement
-	cpu                             float64
-	memory, timeout                 string
+	cpu, memory, timeout            string
 	gpu, priority                   int
 	env, labels, require, resources []string
 }
 
 func (f *specFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.spec.ID, "id", "", "name the task or array, so that running this again makes no second one")
-	flags.Float64Var(&f.cpu, "cpu", 1, "`CORES` for each task, in steps of 0.001")
+	flags.StringVar(&f.cpu, "cpu", "1", "`CORES` to set aside for each task, such as 0.5 or 500m; it is also the task's weight\n"+
+		"on a busy node, and no limit: a task may use cores that are idle")
 	flags.StringVar(&f.memory, "memory", "", "memory for each task, a `SIZE` such as 512MiB (default no limit)")
 	flags.IntVar(&f.gpu, "gpu", 0, "GPUs for each task")
 	flags.StringArrayVar(&f.resources, "resource", nil, "a named resource, as `NAME=UNITS` (repeatable)")
@@ -37,7 +37,7 @@ func (f *specFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.spec.Route, "route", "", "the coordinator's route to take")
 	flags.IntVar(&f.priority, "priority", 0, "higher goes first (default the route's)")
 	flags.IntVar(&f.spec.Retries, "retries", 0, "how many times to start again after the task's own failure")
-	flags.StringVar(&f.timeout, "timeout", "", "end an attempt after this `DURATION`, such as 30s or 2h")
+	flags.StringVar(&f.timeout, "timeout", "", "end an attempt after this `DURATION`, such as 30s, 2h or 1d")
 	flags.StringVar(&f.placement.Node, "node", "", "run only on this node, by name, path or URL")
 	flags.StringVar(&f.placement.Key, "key", "", "prefer the node that other tasks with this key went to")
 	flags.StringArrayVar(&f.require, "require", nil, "run only on nodes with the label `NAME=VALUE` (repeatable)")
@@ -82,8 +82,9 @@ func ofFlag(flag string, err error) error {
 
 func (f *specFlags) request() (task.Request, error) {
 	var r task.Request
-	if err := r.UnmarshalJSON(fmt.Appendf(nil, `{"cpu":%g}`, f.cpu)); err != nil {
-		return r, fmt.Errorf("--cpu: %g is not a number of cores from 0.001, in steps of 0.001", f.cpu)
+	var err error
+	if r.MilliCPU, err = number.MilliCPU(f.cpu); err != nil {
+		return r, ofFlag("--cpu", err)
 	}
 	if f.memory != "" {
 		size, err := task.ParseSize(f.memory)
@@ -99,7 +100,7 @@ func (f *specFlags) request() (task.Request, error) {
 		r.Named["gpu"] = int64(f.gpu)
 	}
 	for name, text := range named {
-		if r.Named[name], err = strconv.ParseInt(text, 10, 64); err != nil {
+		if r.Named[name], err = number.Whole(text); err != nil {
 			return r, fmt.Errorf("--resource %s: %q is not a whole number", name, text)
 		}
 	}

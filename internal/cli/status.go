@@ -18,9 +18,9 @@ import (
 func (a *app) statusCommand() *cobra.Command {
 	ofWork := a.withWork(func(_ context.Context, _ *client.Client, w work) error {
 		if w.job != nil {
-			return a.print(w.job, jobFields(*w.job), stageTable(w.job.Stages), failureTable(*w.job, nil))
+			return a.printFitted(w.job, jobFields(*w.job), stageTable(w.job.Stages), failureTable(*w.job, nil))
 		}
-		return a.print(w.task, taskFields(w.task), attemptTable(w.task.Attempts), refusalTable(w.task))
+		return a.printFitted(w.task, taskFields(w.task), attemptTable(w.task.Attempts), refusalTable(w.task))
 	})
 	ofDaemon := a.remote(func(ctx context.Context, c *client.Client, _ []string) error {
 		identity, err := c.Identity(ctx)
@@ -129,7 +129,7 @@ func jobFields(job task.JobStatus) *table {
 func stageTable(stages []task.StageStatus) *table {
 	t := newTable("STAGE", "AFTER", "TASKS", "STATE")
 	for _, s := range stages {
-		t.add(s.Name, strings.Join(s.After, ","), tally(s.Counts), outcome(s.State, s.Reason, s.Message))
+		t.add(s.Name, someOf(s.After), tally(s.Counts), outcome(s.State, s.Reason, s.Message))
 	}
 	return t
 }

@@ -50,6 +50,11 @@ func (a *app) submit(ctx context.Context, file string, o submitOptions) error {
 	if o.name != "" && (len(documents) > 1 || documents[0].Service == nil) {
 		return misusef(`--name is for a file of one service; a task or job is named by its "id"`)
 	}
+	for _, document := range documents {
+		for _, warning := range document.Warnings {
+			a.screen.note("warning: %s", warning)
+		}
+	}
 	if o.dryRun {
 		return a.printDocuments(documents)
 	}
@@ -74,7 +79,7 @@ func (a *app) submit(ctx context.Context, file string, o submitOptions) error {
 func (a *app) send(ctx context.Context, c *client.Client, d taskfile.Document, wait bool) (sent []work, err error) {
 	switch {
 	case d.Task != nil:
-		status, err := c.Submit(ctx, *d.Task)
+		status, err := a.submitTask(ctx, c, *d.Task)
 		return []work{{task: status}}, err
 	case d.Batch != nil:
 		statuses, err := c.SubmitBatch(ctx, d.Batch)
@@ -83,7 +88,7 @@ func (a *app) send(ctx context.Context, c *client.Client, d taskfile.Document, w
 		}
 		return sent, err
 	case d.Job != nil:
-		job, err := c.SubmitJob(ctx, *d.Job)
+		job, err := a.submitJob(ctx, c, *d.Job)
 		return []work{{job: &job}}, needsCoordinator(err)
 	}
 	service, err := c.PutService(ctx, *d.Service)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/text/number"
 	"github.com/tasktier/tasktier/internal/text/textfile"
 	"github.com/tasktier/tasktier/task"
 )
@@ -99,7 +100,7 @@ var (
 	}}
 
 	// cores is held in thousandths, and is more than zero.
-	cores = format[int64]{parse: parseCores, show: func(milli int64) string {
+	cores = format[int64]{parse: number.MilliCPU, show: func(milli int64) string {
 		if milli == 0 {
 			return ""
 		}
@@ -123,19 +124,8 @@ func checkWord(s string) error {
 
 func parseDuration(s string) (time.Duration, error) {
 	var d task.Duration
-	if d.UnmarshalText([]byte(strings.ToLower(strings.ReplaceAll(s, " ", "")))) == nil {
-		return time.Duration(d), nil
-	}
-	return 0, d.UnmarshalText([]byte(s))
-}
-
-func parseCores(s string) (int64, error) {
-	var r task.Request
-	n, err := strconv.ParseFloat(s, 64)
-	if err != nil || n > 1e6 || r.UnmarshalJSON(fmt.Appendf(nil, `{"cpu":%g}`, n)) != nil {
-		return 0, fmt.Errorf("%q is not a number of cores from 0.001 to 1000000, such as 8 or 0.5", s)
-	}
-	return r.MilliCPU, nil
+	err := d.UnmarshalText([]byte(s))
+	return time.Duration(d), err
 }
 
 // showSize is exact, so that what --check prints can be read back.
@@ -189,7 +179,7 @@ func integer[T int | int64](least, most T) format[T] {
 	return format[T]{
 		show: func(n T) string { return strconv.FormatInt(int64(n), 10) },
 		parse: func(s string) (T, error) {
-			n, err := strconv.ParseInt(s, 10, 64)
+			n, err := number.Whole(s)
 			if err != nil || n < int64(least) || n > int64(most) {
 				return 0, fmt.Errorf("%q is not a whole number from %d to %d", s, least, most)
 			}

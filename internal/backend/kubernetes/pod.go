@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -78,8 +79,12 @@ func (m *Manager) describe(w managed.Work) (*core.Pod, *core.Secret, error) {
 func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 
 func (m *Manager) container(w managed.Work) core.Container {
+	dir := w.Dir
+	if !path.IsAbs(dir) {
+		dir = path.Join(workDir, dir)
+	}
 	c := core.Container{
-		Name: containerName, Image: cmp.Or(w.Image, m.config.Image), WorkingDir: cmp.Or(w.Dir, workDir),
+		Name: containerName, Image: cmp.Or(w.Image, m.config.Image), WorkingDir: dir,
 		VolumeMounts: []core.VolumeMount{{Name: workVolume, MountPath: workDir}}, Resources: m.request(w.Resources),
 		// The kubelet copies up to 4 KiB of this file into the pod's status.
 		TerminationMessagePath: "/dev/termination-log", TerminationMessagePolicy: "File",

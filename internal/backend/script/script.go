@@ -9,6 +9,7 @@ import (
 	_ "embed"
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,10 +66,13 @@ echo $$ >pid
 trap ': >"$1/unstarted"' EXIT
 rm -f launch
 `)
-	if w.Dir == "" {
+	switch {
+	case w.Dir == "":
 		b.WriteString(`cd "$1/work" || exit` + "\n")
-	} else {
+	case path.IsAbs(w.Dir):
 		fmt.Fprintf(&b, "cd -- %s || exit\n", Quote(w.Dir))
+	default:
+		fmt.Fprintf(&b, `mkdir -p "$1/work/"%s && cd "$1/work/"%[1]s || exit`+"\n", Quote(w.Dir))
 	}
 	b.WriteString("unset OLDPWD\nexport PATH=" + defaultPath + "\n" + `[ -d "$HOME" ] || export HOME="$1/work"` + "\n")
 	env := map[string]string{}

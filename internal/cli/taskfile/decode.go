@@ -2,10 +2,8 @@ package taskfile
 
 import (
 	"encoding"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -13,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/tasktier/tasktier/internal/text/number"
 	"github.com/tasktier/tasktier/internal/text/spelling"
 	"github.com/tasktier/tasktier/task"
 )
@@ -24,6 +23,8 @@ type decoder struct {
 	lines map[string]int
 	// budget is how many more nodes may be visited, since aliases can make a small file endless.
 	budget int
+	// doubts become the document's warnings.
+	doubts []error
 }
 
 func invalid(field, format string, args ...any) error {
@@ -67,7 +68,12 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, field string) erro
 	if err := d.spend(field); err != nil {
 		return err
 	}
-	if node = resolve(node); isNull(node) {
+	if node = resolve(node); into.Kind() == reflect.String {
+		if err := checkText(node, field); err != nil {
+			return err
+		}
+	}
+	if isNull(node) {
 		return nil
 	}
 	if request, ok := into.Addr().Interface().(*task.Request); ok {
@@ -119,6 +125,9 @@ func (d *decoder) list(node *yaml.Node, into reflect.Value, field string) error 
 	for i, child := range node.Content {
 		itemField := field + "[" + strconv.Itoa(i) + "]"
 		d.lines[itemField] = child.Line
+		if item := resolve(child); isNull(item) && (item.Value == "" || into.Type().Elem().Kind() != reflect.String) {
+			return invalid(itemField, `is empty; put a value that starts with # in quotes, and write "" for empty text`)
+		}
 		if err := d.item(child, into.Index(i), itemField); err != nil {
 			return err
 		}
@@ -141,6 +150,9 @@ func (d *decoder) entries(node *yaml.Node, field string, visit func(name string,
 			case err != nil:
 			case key.Kind != yaml.ScalarNode:
 				err = invalid(field, "has a name that is not text; put it in quotes")
+			case key.Tag == unusedAnchorTag:
+				d.lines[join(field, key.Value)] = key.Line
+				err = checkText(key, join(field, key.Value))
 			case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 				queue = append(queue, value.Content...)
 			case key.Tag == "!!merge":
@@ -173,28 +185,32 @@ func (d *decoder) member(name string, value *yaml.Node, into reflect.Value, fiel
 	return invalid(join(field, name), "is not a field; the fields here are %s", strings.Join(names, ", "))
 }
 
-// resources leaves the rules to package task, and only puts each amount into the JSON that it reads.
+// resources reads each amount as its flag does. Validation then applies the limits.
 func (d *decoder) resources(node *yaml.Node, into *task.Request, field string) error {
-	amounts := map[string]json.RawMessage{}
-	err := d.entries(node, field, func(name string, value *yaml.Node) (err error) {
-		if value.Kind != yaml.ScalarNode {
-			return invalid(join(field, name), "must be a single amount")
+	return d.entries(node, field, func(name string, value *yaml.Node) (err error) {
+		switch {
+		case value.Kind != yaml.ScalarNode:
+			err = errors.New("must be a single amount")
+		case isNull(value):
+		case name == "cpu":
+			into.MilliCPU, err = number.MilliCPU(value.Value)
+		case name == "memory":
+			var size task.Size
+			size, err = task.ParseSize(value.Value)
+			if into.Memory = int64(size); size > 0 && size < 1<<20 {
+				d.doubts = append(d.doubts, invalid(join(field, name), "%s is only %s; give a unit, as in 512MiB", value.Value, size))
+			}
+		default:
+			if into.Named == nil {
+				into.Named = map[string]int64{}
+			}
+			into.Named[name], err = number.Whole(value.Value)
 		}
-		if n, notNumber := strconv.ParseFloat(value.Value, 64); notNumber == nil && !math.IsNaN(n) && !math.IsInf(n, 0) {
-			amounts[name] = strconv.AppendFloat(nil, n, 'f', -1, 64)
-		} else if !isNull(value) {
-			amounts[name], err = json.Marshal(value.Value)
+		if err != nil {
+			return invalid(join(field, name), "%v", err)
 		}
-		return err
+		return nil
 	})
-	if err != nil {
-		return err
-	}
-	data, err := json.Marshal(amounts)
-	if err != nil {
-		return err
-	}
-	return task.Within(strings.TrimSuffix(strings.TrimSuffix(field, "resources"), "."), into.UnmarshalJSON(data))
 }
 
 func setScalar(text string, into reflect.Value) (err error) {
@@ -205,16 +221,13 @@ func setScalar(text string, into reflect.Value) (err error) {
 		err = target.UnmarshalText([]byte(strings.TrimSpace(text)))
 	case *bool:
 		word := strings.ToLower(strings.TrimSpace(text))
-		if *target = slices.Contains([]string{"true", "yes", "on"}, word); !*target && !slices.Contains([]string{"false", "no", "off"}, word) {
+		if *target = slices.Contains([]string{"true", "yes", "on", "1"}, word); !*target && !slices.Contains([]string{"false", "no", "off", "0"}, word) {
 			err = fmt.Errorf("%q is neither true nor false", text)
 		}
 	case *int:
-		n, notNumber := strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(text), "_", ""), 64)
-		// 1.000 is one or a thousand, by country.
-		_, decimals, _ := strings.Cut(text, ".")
-		if *target = int(n); notNumber != nil || n != math.Trunc(n) || math.Abs(n) > 1e15 || decimals == "000" {
-			err = fmt.Errorf("%q is not a whole number, such as 1000", text)
-		}
+		var n int64
+		n, err = number.Whole(text)
+		*target = int(n)
 	default:
 		into.SetString(text)
 	}

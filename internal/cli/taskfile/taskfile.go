@@ -4,7 +4,6 @@ package taskfile
 import (
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"regexp"
 	"strings"
@@ -15,12 +14,14 @@ import (
 	"github.com/tasktier/tasktier/task"
 )
 
-// Document is one thing to submit, valid. Exactly one field is set.
+// Document is one thing to submit, valid. It is exactly one of Task, Batch, Job and Service.
 type Document struct {
 	Task    *task.Spec
 	Batch   []task.Spec
 	Job     *task.Job
 	Service *task.Service
+	// Warnings name values that are valid, but hardly what was meant.
+	Warnings []string `json:"-"`
 }
 
 // Parse returns every document of a file, or an error that names the file, line and field.
@@ -31,6 +32,9 @@ func Parse(file string, data []byte, serviceName string) ([]Document, error) {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 	roots, err := parseTrees(text)
+	if syntax, ok := errors.AsType[*syntaxError](err); ok {
+		return nil, fmt.Errorf("%s:%d: %w", file, syntax.line, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w%s", file, err, likelyCause(text))
 	}
@@ -42,6 +46,9 @@ func Parse(file string, data []byte, serviceName string) ([]Document, error) {
 		d := &decoder{lines: map[string]int{"": root.Line}, budget: 1_000_000 + 10*len(text)}
 		if documents[i], err = d.document(root, serviceName); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", file, d.lineOf(err), err)
+		}
+		for _, doubt := range d.doubts {
+			documents[i].Warnings = append(documents[i].Warnings, fmt.Sprintf("%s:%d: %v", file, d.lineOf(doubt), doubt))
 		}
 	}
 	return documents, nil
@@ -55,6 +62,7 @@ func likelyCause(text string) string {
 		{`[\x{201c}\x{201d}]`, `use plain " quotes, not typographic ones`},
 		{`\x{a0}`, "it has a no-break space; use plain spaces"},
 		{`\A[^{[](?s:.*)\n\t`, "indent YAML with spaces, not tabs"},
+		{`(?:[\[,]|[:-] )\s*[*&!%@\x60]`, "put a value that starts with one of * & ! % @ ` in quotes"},
 	} {
 		if regexp.MustCompile(slip.pattern).MatchString(text) {
 			return " (" + slip.advice + ")"
@@ -71,25 +79,12 @@ func parseTrees(text string) ([]*yaml.Node, error) {
 	roots, err := parseJSON(text)
 	if err != nil {
 		// Not with typographic quotes, which YAML would take for part of the text.
-		if roots, yamlErr := parseYAML(text); yamlErr == nil && !strings.Contains(text, "\u201c") {
-			return roots, nil
+		roots, yamlErr := parseYAML(text)
+		if _, parsed := errors.AsType[*syntaxError](yamlErr); (yamlErr == nil || parsed) && !strings.Contains(text, "\u201c") {
+			return roots, yamlErr
 		}
 	}
 	return roots, err
-}
-
-func parseYAML(text string) (roots []*yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return roots, nil
-		case err != nil:
-			return nil, err
-		case len(document.Content) > 0 && !isNull(document.Content[0]):
-			roots = append(roots, document.Content[0])
-		}
-	}
 }
 
 // document tells the kinds apart by the fields that only one of them has.

@@ -79,9 +79,37 @@ func TestKindsAndFaults(t *testing.T) {
 		"```yaml\ncommand: [a]\n```":                        "remove the ``` lines",
 		"kind: Pod":                                         "f:1: this is not a task",
 		"command: [a]\nenv: &e {<<: *e}":                    "repeats its aliases too many times",
-		"stages:\n- name: a\n  task:\n    command: [x]\n    resources: {cpu: -1}":          "f:5: stages[0].task.resources.cpu: -1 is negative",
+		"stages:\n- name: a\n  task:\n    command: [x]\n    resources: {cpu: -1}":          "f:5: stages[0].task.resources.cpu: \"-1\" is not a number of cores",
 		"stages:\n- name: a\n  task: {command: [x]}\n  after: [b]":                         `f:4: stages[0].after: "a" follows "b"`,
 		"stages:\n- &a {name: a, count: 1_000, task: {command: [x]}}\n- {<<: *a, name: b}": `{"name":"b","task":{"command":["x"]},"count":1000}`,
+	} {
+		if got := parsed(t, text); !strings.Contains(got, want) {
+			t.Errorf("%q gave\n%s\nwant\n%s", text, got, want)
+		}
+	}
+}
+
+func TestSyntaxEatsNoText(t *testing.T) {
+	for text, want := range map[string]string{
+		"command: [test, !, -e, /]":                    `f:1: YAML reads "!," as a tag`,
+		"{command: [é, ! , x]}":                        `f:1: YAML reads "!" as a tag`,
+		"command:\n- test\n- ! -e":                     `f:3: YAML reads "!" as a tag`,
+		"command: [a]\nenv:\n  A: !secret word":        `f:3: YAML reads "!secret" as a tag`,
+		"command: [a, !!binary aGk=]":                  "as a tag",
+		"command: [a, &b c]":                           "f:1: command[1]: starts with &b",
+		"command: [a]\nenv:\n  A: &amp":                "f:3: env.A: starts with &amp",
+		"command:\n- ls\n- *txt":                       "f:3: YAML reads *txt as an alias",
+		"command: [ls, *.txt]":                         "in quotes",
+		"command: [a]\ndir: ~":                         "f:2: dir: is ~, which YAML reads as no value; put it in quotes",
+		"command: [a]\nid: null":                       "f:2: id: is null",
+		"command:\n- echo\n- #1\n- b":                  "f:3: command[1]: is empty",
+		"command: [a]\nenv:\n  INK: #fff":              `f:3: YAML reads "#fff" as a comment`,
+		"command: [a]\nenv: {LIST: a,b}":               `f:2: "b" has no value`,
+		`{"command": ["a"], "dir": null,}`:             `{"command":["a"]}`,
+		"command: [a]\ndir: # none\ntimeout: &t 1d":    `{"command":["a"],"timeout":"24h"}`,
+		`command: [test, "!", a!, !!str 1, &x b, *x]`:  `["test","!","a!","1","b","b"]`,
+		"%YAML 1.2\n---\ncommand: [a]":                 `{"command":["a"]}`,
+		"command: [a]\nresources: {cpu: 500m, x: 010}": `{"cpu":0.5,"x":10}`,
 	} {
 		if got := parsed(t, text); !strings.Contains(got, want) {
 			t.Errorf("%q gave\n%s\nwant\n%s", text, got, want)

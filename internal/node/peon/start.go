@@ -1,6 +1,7 @@
 package peon
 
 import (
+	"errors"
 	"runtime"
 	"strings"
 	"syscall"
@@ -96,9 +97,14 @@ func (p *peon) fork() (what string, err error) {
 	dir := l.Dir
 	if dir == "" {
 		dir = p.workdir.path
+	} else if dir[0] != '/' {
+		p.workdir.makeBelow(dir, &p.setup)
+		dir = p.workdir.path + "/" + dir
 	}
 	program, err := lookPath(l.Command[0], l.Env, dir)
-	if err != nil {
+	if is(err, unix.EACCES) {
+		return l.Command[0] + ": it is on the task's PATH, but not executable", err
+	} else if err != nil {
 		return l.Command[0] + ": not on the task's PATH", err
 	}
 	// Pdeathsig follows the forking thread. No goroutine of a peon exits while locked, so no thread ends.
@@ -122,6 +128,9 @@ func (p *peon) fork() (what string, err error) {
 	// The error does not say which of the child's steps failed.
 	if dirErr := unix.Access(dir+"/.", unix.X_OK); dirErr != nil {
 		return "dir " + dir, dirErr
+	}
+	if cause := p.causeOf(program, dir, err); cause != "" {
+		return program, errors.New(cause)
 	}
 	if l.Dir != "" && is(err, unix.EACCES) {
 		return program + " in " + dir, err

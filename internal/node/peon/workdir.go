@@ -1,6 +1,8 @@
 package peon
 
 import (
+	"strings"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/tasktier/tasktier/internal/node/peon/protocol"
@@ -127,4 +129,27 @@ func handOver(fd int, setup *protocol.Setup) error {
 		return nil
 	}
 	return unix.Fchown(fd, int(setup.UID), int(setup.GID))
+}
+
+// makeBelow makes the directories of a relative path below TASK_DIR, as far as it can without
+// following a link. If that is not far enough, the task fails to enter it, and says why.
+func (w *workdir) makeBelow(path string, setup *protocol.Setup) {
+	fd := w.fd
+	for name := range strings.SplitSeq(path, "/") {
+		if name == ".." {
+			return
+		}
+		if name == "" || name == "." {
+			continue
+		}
+		made := unix.Mkdirat(fd, name, 0o755) == nil
+		next, err := unix.Openat(fd, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return
+		}
+		defer unix.Close(next)
+		if fd = next; made && handOver(fd, setup) != nil {
+			return
+		}
+	}
 }

@@ -54,13 +54,19 @@ func TestStartFailures(t *testing.T) {
 	n, dir := newRig(t, Config{}), t.TempDir()
 	must(t, os.WriteFile(dir+"/plain", nil, 0o644))
 	must(t, os.WriteFile(dir+"/garbage", []byte("no program"), 0o755))
+	must(t, os.WriteFile(dir+"/crlf", []byte("#!/bin/sh\r\ntrue\r\n"), 0o755))
+	must(t, os.WriteFile(dir+"/orphan", []byte("#! /no/python -u\n"), 0o755))
 	for i, c := range []struct{ program, dir, path, want string }{
 		{program: "no-such-program", want: "no-such-program: not on the task's PATH: no such file"},
 		{program: "true", path: dir, want: "true: not on the task's PATH"},
 		{program: "/no/such", want: "/no/such: no such file or directory"},
 		{program: "/" + strings.Repeat("long/", 3000), want: "file name too long"},
 		{program: "plain", path: dir, want: "permission denied"},
-		{program: "./garbage", dir: dir, want: "exec format error"},
+		{program: "./garbage", dir: dir, want: "does not start with a #! line"},
+		{program: "./crlf", dir: dir, want: "LF line ends, not CRLF"},
+		{program: "orphan", path: dir, want: "its interpreter /no/python is not"},
+		{program: dir + "/plain", want: "it is not executable"},
+		{program: dir, want: "it is not a plain file"},
 		{program: "true", dir: "/no/such/dir", want: "dir /no/such/dir: no such file or directory"},
 		{program: "true", dir: dir + "/plain", want: "not a directory"},
 	} {

@@ -63,3 +63,21 @@ func utf16Order(data []byte) (order unicode.Endianness, wide bool) {
 	}
 	return unicode.BigEndian, bytes.HasPrefix(data, []byte{0xfe, 0xff}) || asciiAt(1)
 }
+
+// MarkedUTF16 reports whether data starts with a byte order mark of UTF-16.
+func MarkedUTF16(data []byte) bool {
+	return bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff})
+}
+
+// Reencoded returns the numbers, from 1, of the lines that Decode takes for Windows-1252.
+func Reencoded(data []byte) (numbers []int) {
+	if _, wide := utf16Order(data); wide || utf8.Valid(data) {
+		return nil
+	}
+	for i, line := range strings.Split(lineEndings.Replace(string(data)), "\n") {
+		if !utf8.ValidString(line) {
+			numbers = append(numbers, i+1)
+		}
+	}
+	return numbers
+}
