@@ -47,6 +47,8 @@ type Stage struct {
 	Speculate bool `json:"speculate,omitempty"`
 	// Upstream gives each task TASK_UPSTREAM: the results of the After stages.
 	Upstream bool `json:"upstream,omitempty"`
+	// Gang, if set, starts all of the stage's tasks together or not at all.
+	Gang *Gang `json:"gang,omitempty"`
 }
 
 // Packs reports whether the stage makes its tasks from inputs.
@@ -122,7 +124,8 @@ type StageStatus struct {
 	After   []string `json:"after,omitempty"`
 	Counts  Counts   `json:"counts"`
 	// Failures has the stage's first hundred failed tasks. They outlive the tasks' history.
-	Failures []Failure `json:"failures,omitempty"`
+	Failures []Failure   `json:"failures,omitempty"`
+	Gang     *GangStatus `json:"gang,omitempty"`
 }
 
 // Failure is a failed task of a stage.

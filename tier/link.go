@@ -68,6 +68,7 @@ type Orders struct {
 	Works   []*Work  `json:"works,omitempty"`
 	Offers  []Offer  `json:"offers,omitempty"`
 	Cancels []Cancel `json:"cancels,omitempty"`
+	GangOrders
 	Standing
 }
 
@@ -137,6 +138,8 @@ type Work struct {
 	KeptApart bool `json:"kept_apart,omitempty"`
 	// Requires is what every tier on its way must be capable of.
 	Requires []Capability `json:"requires,omitempty"`
+	// Round is set if its attempts are the ranks of a gang.
+	Round *Round `json:"round,omitempty"`
 }
 
 // Mode is how an offer may come by its room.
@@ -176,6 +179,8 @@ type Offer struct {
 	Prefer string `json:"prefer,omitempty"`
 	Avoid  string `json:"avoid,omitempty"`
 	Shun   string `json:"shun,omitempty"`
+	// Seat is the path of the one node that may take it, which a survey has found to have room.
+	Seat string `json:"seat,omitempty"`
 }
 
 // Needs returns what the attempt takes, given its work.
@@ -196,7 +201,8 @@ type Cancel struct {
 
 // Reports is what a child has to tell a parent.
 type Reports struct {
-	Attempts []Report `json:"attempts,omitempty"`
+	Attempts []Report  `json:"attempts,omitempty"`
+	Answers  []*Answer `json:"answers,omitempty"`
 	// Profile is sent until it is acknowledged, and again when it changes.
 	Profile *Profile `json:"profile,omitempty"`
 	// WantLease means that there are fenced attempts at or below the child.
@@ -212,4 +218,6 @@ type Report struct {
 	Refusals []task.Refusal `json:"refusals,omitempty"`
 	// Draining asks the owner of a service to move this instance.
 	Draining bool `json:"draining,omitempty"`
+	// Hold is set while a rank is ready, and waits for its roster.
+	Hold *Hold `json:"hold,omitempty"`
 }

@@ -60,6 +60,9 @@ type Room struct {
 	Held []Band `json:"held,omitempty"`
 	// Preemptible is the room that preemption could make.
 	Preemptible []Band `json:"preemptible,omitempty"`
+	// Ganged is the part of that which ranks of gangs have, and a preemptor would rather leave.
+	Ganged   task.Resources `json:"ganged,omitzero"`
+	Backfill *Backfill      `json:"backfill,omitempty"`
 	// Used is what live attempts hold, and Attempts counts them.
 	Used      task.Resources `json:"used,omitzero"`
 	Attempts  int            `json:"attempts,omitempty"`

@@ -22,7 +22,9 @@ func Filter(r *Request, c *Candidate) Verdict {
 		full.Lacks = "an active node"
 	case c.Peer.Kind != tier.Branch && r.Shun != "" && r.pathOf(c) == r.Shun:
 		full.Lacks = "a node without the other attempt"
-	case HasRoom(r, &c.Room):
+	case r.Seat != "" && !r.leadsTo(c, r.Seat):
+		full.Lacks = "the node " + r.Seat
+	case r.Seat != "" || HasRoom(r, &c.Room):
 		return Verdict{}
 	default:
 		full.Lacks = cmp.Or(c.Room.Free.Lacks(r.Needs), lacking(c.Room.Shapes, r.Needs))
@@ -32,7 +34,7 @@ func Filter(r *Request, c *Candidate) Verdict {
 
 // HasRoom says whether the attempt's resources fit the room, in the request's mode.
 func HasRoom(r *Request, room *tier.Room) bool {
-	if summary.HasFree(room, r.Needs) || summary.HasBand(room, room.Held, r.Needs, r.Priority) {
+	if summary.HasFree(room, r.Needs) || summary.HasBand(room, room.Held, r.Needs, r.Priority) || summary.HasBackfill(room, r.Needs, r.Timeout) {
 		return true
 	}
 	switch r.Mode {

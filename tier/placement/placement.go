@@ -25,15 +25,18 @@ type Request struct {
 	// Path names the tiers that the attempt has come through, and Inherited has their labels.
 	Path      string
 	Inherited map[string]string
-	// Prefer, Avoid and Shun are as in tier.Offer.
-	Prefer, Avoid, Shun string
+	// Prefer, Avoid, Shun and Seat are as in tier.Offer.
+	Prefer, Avoid, Shun, Seat string
+	// Timeout, unless zero, may let it use room that is kept for a gang.
+	Timeout task.Duration
 }
 
 // NewRequest describes an offer.
 func NewRequest(w *tier.Work, o *tier.Offer) Request {
 	r := Request{
 		Needs: o.Needs(w), Priority: w.Priority, Mode: o.Mode, Labels: w.Spec.Labels, Requires: w.Requires,
-		Path: w.Path, Inherited: w.Inherited, Prefer: o.Prefer, Avoid: o.Avoid, Shun: o.Shun,
+		Path: w.Path, Inherited: w.Inherited, Prefer: o.Prefer, Avoid: o.Avoid, Shun: o.Shun, Seat: o.Seat,
+		Timeout: w.Spec.Timeout,
 	}
 	if w.Spec.Image != "" {
 		r.Requires = append(slices.Clip(r.Requires), summary.Images)

@@ -49,8 +49,12 @@ func preference(r *Request, c *Candidate) float64 {
 	return score
 }
 
-// victimRank grows, between 0 and 8, with the priority of the attempts that would be evicted.
+// victimRank grows, between 0 and 8, with the priority of the attempts that would be evicted. It is 9
+// if a gang would be, whose every rank would then end.
 func victimRank(r *Request, room *tier.Room) float64 {
+	if !room.Ganged.IsZero() && !room.Free.Plus(summary.BandFor(room.Preemptible, r.Priority).Total.Minus(room.Ganged)).Covers(r.Needs) {
+		return 9
+	}
 	for _, band := range room.Preemptible {
 		if band.Priority < r.Priority && band.Largest.Covers(r.Needs) {
 			return 8 / (1 + math.Log1p(float64(r.Priority-band.Priority)))

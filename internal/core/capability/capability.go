@@ -11,10 +11,14 @@ import (
 // Stdin is a task's standard input, streamed from its caller.
 const Stdin tier.Capability = "stdin"
 
+// Gangs is holding a stage's tasks until all can start.
+const Gangs tier.Capability = "gangs"
+
 // Known is what this release's daemons say in their greetings, and its branches pass on.
 func Known() []tier.Capability {
 	return []tier.Capability{
 		Stdin,
+		Gangs,
 		summary.NoImages,
 	}
 }

@@ -23,6 +23,8 @@ func Merge(a, b *tier.Room) tier.Room {
 		Backlog:     a.Backlog.Plus(b.Backlog),
 		Held:        mergeBands(a.Held, b.Held),
 		Preemptible: mergeBands(a.Preemptible, b.Preemptible),
+		Ganged:      a.Ganged.Plus(b.Ganged),
+		Backfill:    mergeBackfill(a.Backfill, b.Backfill),
 		Used:        a.Used.Plus(b.Used),
 		Attempts:    a.Attempts + b.Attempts,
 		MilliLoad:   a.MilliLoad + b.MilliLoad,
@@ -136,12 +138,13 @@ func Take(room *tier.Room, needs task.Resources, priority int, mode tier.Mode) {
 	switch {
 	case HasFree(room, needs):
 		room.Free, room.Used = room.Free.Minus(needs), room.Used.Plus(needs)
-	case mode == tier.Backlog && !HasBand(room, room.Held, needs, priority):
+	case mode == tier.Backlog && !HasBand(room, room.Held, needs, priority) && (room.Backfill == nil || room.Backlog.Covers(needs)):
 		room.Backlog = room.Backlog.Minus(needs)
 	default:
 		short := needs.Minus(room.Free)
 		room.Free = room.Free.Minus(needs)
 		room.Held, room.Preemptible = takeBands(room.Held, short), takeBands(room.Preemptible, short)
+		room.Backfill = takeBackfill(room.Backfill, short)
 	}
 }
 
@@ -166,6 +169,7 @@ func Same(a, b *tier.Room) bool {
 	return a.Turnover == b.Turnover && a.Attempts == b.Attempts && a.MilliLoad == b.MilliLoad &&
 		(a.Yield == nil) == (b.Yield == nil) && (a.Yield == nil || *a.Yield == *b.Yield) &&
 		a.Free.Equal(b.Free) && a.Backlog.Equal(b.Backlog) && a.Used.Equal(b.Used) &&
+		a.Ganged.Equal(b.Ganged) && sameBackfill(a.Backfill, b.Backfill) &&
 		slices.EqualFunc(a.Shapes, b.Shapes, task.Resources.Equal) &&
 		slices.EqualFunc(a.Held, b.Held, sameBand) && slices.EqualFunc(a.Preemptible, b.Preemptible, sameBand)
 }
