@@ -65,7 +65,7 @@ func (s *Stage) Size() int {
 
 // Validate returns a *FieldError for the first thing wrong with the stage by itself.
 func (s *Stage) Validate() error {
-	if err := cmp.Or(checkPartName("name", s.Name), checkTemplate(&s.Task), s.checkOptions()); err != nil {
+	if err := cmp.Or(checkPartName("name", s.Name), checkTemplate(&s.Task), s.checkOptions(), s.checkGang()); err != nil {
 		return err
 	}
 	for i := range s.Partitions {

@@ -39,8 +39,11 @@ type Child struct {
 	// told is the standing orders that were last sent, or nil if the child may have lost them.
 	standing tier.Standing
 	told     *tier.Standing
-	lastSent time.Time
-	ping     time.Duration
+	// gatherings is what it was last told to keep for gangs, and aside what View leaves out of its free room.
+	gatherings []tier.Gathering
+	aside      task.Resources
+	lastSent   time.Time
+	ping       time.Duration
 	grants
 }
 
@@ -103,6 +106,7 @@ func (c *Child) refresh() {
 			}
 		}
 	}
+	c.View.Room.Free = c.View.Room.Free.Minus(c.aside)
 }
 
 // Filter is placement.Filter, for a child that may be out of reach.

@@ -13,12 +13,13 @@ import (
 // maxOrders bounds one message, as does budget.Message.
 const maxOrders = 2048
 
-// order is an offer or a cancel that the child has not acknowledged. With neither, it is void.
+// order is an offer, a cancel or a word about a gang, that the child has not acknowledged. With none, it is void.
 type order struct {
 	id     string
 	work   *tier.Work
 	offer  *tier.Offer
 	cancel *tier.Cancel
+	gang   *gangOrder
 	fenced bool
 }
 
@@ -145,6 +146,8 @@ func (c *Child) load() *tier.Orders {
 		case o.cancel != nil:
 			orders.Cancels = append(orders.Cancels, *o.cancel)
 			size += budget.Size(o.cancel)
+		case o.gang != nil:
+			size += o.gang.load(&orders.GangOrders)
 		case o.offer != nil && !c.knows(o.work.Requires):
 			// An older release has taken the child's place since the offer was made.
 			c.unfit = append(c.unfit, o)

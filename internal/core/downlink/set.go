@@ -106,6 +106,7 @@ func (s *Set) Remove(c *Child) {
 type News struct {
 	Child   *Child
 	Reports []tier.Report
+	Answers []*tier.Answer
 	// Returned means that the child had been marked silent.
 	Returned bool
 }
@@ -127,6 +128,7 @@ func (s *Set) Receive(from string, m *tier.Message) News {
 	}
 	if arrival.Reborn {
 		c.told, c.lastGrant = nil, time.Time{}
+		c.Gather(c.gatherings)
 		s.j.PutLater(childPrefix+from, c)
 	}
 	if c.suspected = false; c.Silent {
@@ -137,7 +139,7 @@ func (s *Set) Receive(from string, m *tier.Message) News {
 		c.room = *m.Room
 	}
 	if r := m.Reports; r != nil {
-		news.Reports, c.reported = r.Attempts, true
+		news.Reports, news.Answers, c.reported = r.Attempts, r.Answers, true
 		c.setWantLease(r.WantLease)
 		if r.Profile != nil {
 			c.Profile = r.Profile

@@ -56,6 +56,11 @@ type Attempt[L any] struct {
 // Final reports whether the attempt has ended or was refused.
 func (a *Attempt[L]) Final() bool { return a.Report.State.Final() }
 
+// hasNews reports whether a live attempt has got further than its uplink takes for granted.
+func (a *Attempt[L]) hasNews() bool {
+	return !a.Final() && (a.Report.Reason != task.ReasonStarting || a.Report.Unreachable)
+}
+
 // Needs returns what the attempt takes.
 func (a *Attempt[L]) Needs() task.Resources { return a.Offer.Needs(a.Work) }
 
@@ -67,6 +72,10 @@ type Inbox[L any] struct {
 	Arrived []*Attempt[L]
 	// Cancelled have a Cancel. Recalled are to be handed back, if they have not been launched.
 	Cancelled, Recalled []*Attempt[L]
+	// Started are ranks whose Roster has come. Regathered means that Gatherings has changed.
+	Started    []*Attempt[L]
+	Surveys    []*Survey
+	Regathered bool
 }
 
 // Ledger is one tier master's.
@@ -78,6 +87,7 @@ type Ledger[L any] struct {
 	attempts map[string]*Attempt[L]
 	direct   map[string]*Attempt[L]
 	works    map[string]*sharedWork
+	rounds   map[string]*round[L]
 	groups   group.Census[string]
 	index    history.Index[Attempt[L]]
 	history  history.Queue[*Attempt[L]]
@@ -109,6 +119,7 @@ func Open[L any](j *journal.Journal, boot tier.Boot, settings tier.Settings) (*L
 	}
 	err = cmp.Or(
 		journal.Load(boot, drainKey, &l.drain),
+		l.loadRosters(boot),
 		journal.Each(boot, uplinkPrefix, func(_ string, u *uplink[L]) { l.addUplink(u) }),
 		journal.Each(boot, workPrefix, func(key string, w *sharedWork) { works[key], l.works[w.Origin] = w, w }),
 		journal.Each(boot, attemptPrefix, func(key string, a *Attempt[L]) {
@@ -144,7 +155,7 @@ func (l *Ledger[L]) restore(a *Attempt[L]) {
 		l.countLive(a, 1)
 		l.countGroup(a, 1)
 		// What the uplink was last told is not stored.
-		if a.Report.State == task.Running || a.Report.Unreachable {
+		if a.hasNews() {
 			l.tell(a)
 		}
 	case a.uplink != nil:
@@ -173,6 +184,7 @@ func (l *Ledger[L]) enter(a *Attempt[L]) {
 
 func (l *Ledger[L]) countLive(a *Attempt[L], n int) {
 	l.live += n
+	l.countRank(a, n > 0)
 	if a.Fenced() {
 		l.fenced += n
 	}
@@ -214,7 +226,9 @@ func (l *Ledger[L]) Save(a *Attempt[L]) {
 // said so will say so again to a rebuilt core.
 func (l *Ledger[L]) Update(a *Attempt[L], run task.Run, draining bool) {
 	started := a.Report.State == task.Pending && run.State == task.Running
-	a.Report.Run, a.Report.Draining = run, draining
+	if a.Report.Run, a.Report.Draining = run, draining; started {
+		a.Report.Hold = nil
+	}
 	a.Version++
 	if l.j.PutLater(a.key, a); !started || a.Direct != nil {
 		l.j.Confirm()
@@ -273,7 +287,7 @@ func (l *Ledger[L]) Finish(a *Attempt[L], run task.Run) {
 		run.FinishedAt = l.j.Now
 	}
 	run.Unreachable, run.Healthy, run.DeadhandURL = false, false, ""
-	a.Report.Run, a.Report.Draining, a.Ended = run, false, l.j.Serial()
+	a.Report.Run, a.Report.Draining, a.Report.Hold, a.Ended = run, false, nil, l.j.Serial()
 	l.countLive(a, -1)
 	l.countGroup(a, -1)
 	if unannounced {

@@ -72,7 +72,7 @@ func (l *Ledger[L]) newsDue(u *uplink[L], now told) bool {
 }
 
 func (u *uplink[L]) hasNews(now told) bool {
-	return len(u.changed)+len(u.ended) > 0 || now.profile != u.told.profile || now.wantLease != u.told.wantLease ||
+	return len(u.changed)+len(u.ended)+len(u.answers) > 0 || now.profile != u.told.profile || now.wantLease != u.told.wantLease ||
 		u.told.room == nil || !summary.Same(now.room, u.told.room)
 }
 
@@ -118,6 +118,7 @@ func (u *uplink[L]) load(now told) *tier.Reports {
 			u.flight.changed = append(u.flight.changed, a)
 		}
 	}
+	u.loadAnswers(reports, size)
 	return reports
 }
 

@@ -41,6 +41,7 @@ type uplink[L any] struct {
 	told     told
 	lastSent time.Time
 	claim
+	gathered
 }
 
 func (l *Ledger[L]) addUplink(u *uplink[L]) {
@@ -117,8 +118,10 @@ func (l *Ledger[L]) Receive(from string, m *tier.Message) bool {
 	if arrival.Acked {
 		l.acknowledged(u)
 	}
+	l.reviveGatherings(u)
 	if arrival.Reborn {
 		u.retell()
+		l.takeGatherings(u, nil)
 		l.j.PutLater(uplinkPrefix+u.ID, u)
 	}
 	if m.Orders != nil {
@@ -159,11 +162,12 @@ func (l *Ledger[L]) takeOrders(u *uplink[L], orders *tier.Orders) {
 			l.tell(a)
 		}
 	}
+	l.takeGangOrders(u, &orders.GangOrders)
 }
 
 func (l *Ledger[L]) takeOffer(u *uplink[L], offer *tier.Offer, w *tier.Work) {
 	if known := u.attempts[offer.ID]; known != nil {
-		if known.Report.State == task.Running || known.Report.Unreachable {
+		if known.hasNews() {
 			l.tell(known)
 		}
 		return
