@@ -12,6 +12,8 @@ var (
 	ErrForbidden = errors.New("forbidden")
 	// ErrOverloaded means that a bound has been reached, and the request may succeed later.
 	ErrOverloaded = errors.New("overloaded")
+	// ErrExpired means that a cursor of events is too old. List again, and read on from now.
+	ErrExpired = errors.New("expired")
 )
 
 // FieldError is a request that is invalid. Field is a path such as "stages[1].task.command".

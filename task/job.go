@@ -10,6 +10,12 @@ type Job struct {
 	// CloseAfter closes an open job that has had no change and no work for this long (1h).
 	CloseAfter Duration `json:"close_after,omitempty"`
 	Stages     []Stage  `json:"stages,omitempty"`
+	// After names tasks and jobs, submitted before, that must succeed first.
+	After []string `json:"after,omitempty"`
+	// Labels are given to each of its tasks, whose own go first.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Notify has the job's status POSTed when it ends.
+	Notify *Notify `json:"notify,omitempty"`
 }
 
 // OnFailure says what a stage does when one of its tasks fails for good.
@@ -19,6 +25,16 @@ type OnFailure string
 const (
 	Continue OnFailure = "continue"
 	Stop     OnFailure = "stop"
+)
+
+// When says how the stages that a stage follows must end for it to run.
+type When string
+
+// The choices. WhenSuccess is the default, and WhenFailure needs only one of them to fail.
+const (
+	WhenSuccess When = "success"
+	WhenFailure When = "failure"
+	WhenAlways  When = "always"
 )
 
 // Stage is a set of like tasks: one, or Count, or one per partition, or its Inputs packed by size.
@@ -47,6 +63,10 @@ type Stage struct {
 	Speculate bool `json:"speculate,omitempty"`
 	// Upstream gives each task TASK_UPSTREAM: the results of the After stages.
 	Upstream bool `json:"upstream,omitempty"`
+	// When is of the After stages.
+	When When `json:"when,omitempty"`
+	// AfterEach names stages of the same count. Task i waits only for task i of each.
+	AfterEach []string `json:"after_each,omitempty"`
 	// Gang, if set, starts all of the stage's tasks together or not at all.
 	Gang *Gang `json:"gang,omitempty"`
 }
@@ -68,6 +88,8 @@ type Partition struct {
 	// Env is added to the task's, and Args to its command.
 	Env  map[string]string `json:"env,omitempty"`
 	Args []string          `json:"args,omitempty"`
+	// Labels are added to the task's. They play no part in choosing its route.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // Input is one piece of work for a stage to pack. Inputs of different keys never share a task.
@@ -97,18 +119,22 @@ type Counts struct {
 
 // JobStatus is a job as its coordinator reports it.
 type JobStatus struct {
-	ID          string        `json:"id"`
-	State       State         `json:"state"`
-	Reason      Reason        `json:"reason,omitempty"`
-	Message     string        `json:"message,omitempty"`
-	Open        bool          `json:"open,omitempty"`
-	Owner       string        `json:"owner,omitempty"`
-	Team        string        `json:"team,omitempty"`
-	RetryOf     string        `json:"retry_of,omitempty"`
-	Counts      Counts        `json:"counts"`
-	Stages      []StageStatus `json:"stages"`
-	SubmittedAt time.Time     `json:"submitted_at,omitzero"`
-	FinishedAt  time.Time     `json:"finished_at,omitzero"`
+	ID          string            `json:"id"`
+	State       State             `json:"state"`
+	Reason      Reason            `json:"reason,omitempty"`
+	Message     string            `json:"message,omitempty"`
+	Open        bool              `json:"open,omitempty"`
+	Owner       string            `json:"owner,omitempty"`
+	Team        string            `json:"team,omitempty"`
+	RetryOf     string            `json:"retry_of,omitempty"`
+	Counts      Counts            `json:"counts"`
+	Stages      []StageStatus     `json:"stages"`
+	SubmittedAt time.Time         `json:"submitted_at,omitzero"`
+	FinishedAt  time.Time         `json:"finished_at,omitzero"`
+	After       []string          `json:"after,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	// Schedule names the one that it is a run of.
+	Schedule string `json:"schedule,omitempty"`
 	// Held means that no more of its tasks start until it is released.
 	Held bool `json:"held,omitempty"`
 	// Usage is nil until an attempt has started.
@@ -124,8 +150,10 @@ type StageStatus struct {
 	After   []string `json:"after,omitempty"`
 	Counts  Counts   `json:"counts"`
 	// Failures has the stage's first hundred failed tasks. They outlive the tasks' history.
-	Failures []Failure   `json:"failures,omitempty"`
-	Gang     *GangStatus `json:"gang,omitempty"`
+	Failures  []Failure   `json:"failures,omitempty"`
+	When      When        `json:"when,omitempty"`
+	AfterEach []string    `json:"after_each,omitempty"`
+	Gang      *GangStatus `json:"gang,omitempty"`
 }
 
 // Failure is a failed task of a stage.

@@ -49,6 +49,8 @@ type Spec struct {
 	// Locks are taken all or none, and make the task fenced. Tasks of one LockGroup share theirs.
 	Locks     []Lock `json:"locks,omitempty"`
 	LockGroup string `json:"lock_group,omitempty"`
+	// After names tasks and jobs, submitted before or in the same batch, that must succeed first.
+	After []string `json:"after,omitempty"`
 	// Stdin has the task read what a caller streams to it, once. Such a task is never run again.
 	Stdin bool `json:"stdin,omitempty"`
 	// TTY, with Stdin, gives it a terminal. All that it prints is then in stdout.

@@ -153,6 +153,8 @@ type Filter struct {
 	Job    string
 	Limit  int
 	Cursor string
+	// Since selects tasks that were submitted at that time or later.
+	Since time.Time
 	// Label is KEY=VALUE.
 	Label string
 }

@@ -64,6 +64,7 @@ func (s *Spec) Validate() error {
 		s.Notify.validate(),
 		s.Placement.validate(),
 		s.checkLocks(),
+		checkAfter(s.ID, s.After),
 		s.checkStdin(),
 		s.checkSize(),
 	)

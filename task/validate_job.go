@@ -39,6 +39,12 @@ func (j *Job) Validate() error {
 			return err
 		}
 	}
+	if err := cmp.Or(checkAfter(j.ID, j.After), checkLabels("labels", j.Labels), j.Notify.validate()); err != nil {
+		return err
+	}
+	if err := checkEncodedSize("labels", &Spec{Labels: j.Labels, Notify: j.Notify}); err != nil {
+		return err
+	}
 	total := 0
 	for i := range j.Stages {
 		stage := &j.Stages[i]
@@ -65,7 +71,7 @@ func (s *Stage) Size() int {
 
 // Validate returns a *FieldError for the first thing wrong with the stage by itself.
 func (s *Stage) Validate() error {
-	if err := cmp.Or(checkPartName("name", s.Name), checkTemplate(&s.Task), s.checkOptions(), s.checkGang()); err != nil {
+	if err := cmp.Or(checkPartName("name", s.Name), checkTemplate(&s.Task), s.checkOptions(), s.checkFollowing(), s.checkGang()); err != nil {
 		return err
 	}
 	for i := range s.Partitions {
@@ -82,6 +88,9 @@ func checkTemplate(s *Spec) error {
 	}
 	if s.Stdin {
 		return invalid("task.stdin", "is only for a single task")
+	}
+	if len(s.After) > 0 {
+		return invalid("task.after", "is only for a task or a job that is submitted by itself")
 	}
 	return Within("task", s.Validate())
 }
@@ -120,8 +129,8 @@ func (p *Partition) validate() error {
 			return checkInputName(fmt.Sprintf("inputs[%d]", i), name)
 		}
 	}
-	return cmp.Or(checkText("node", p.Node), checkText("key", p.Key), checkEnv(p.Env), checkArgs("args", p.Args),
-		checkEncodedSize("args", &Partition{Env: p.Env, Args: p.Args, Node: p.Node, Key: p.Key}))
+	return cmp.Or(checkText("node", p.Node), checkText("key", p.Key), checkLabels("labels", p.Labels), checkEnv(p.Env), checkArgs("args", p.Args),
+		checkEncodedSize("args", &Partition{Env: p.Env, Args: p.Args, Node: p.Node, Key: p.Key, Labels: p.Labels}))
 }
 
 func checkInputName(field, name string) error {
@@ -145,7 +154,8 @@ func (in *Inputs) Validate() error {
 	return nil
 }
 
-// CheckGraph returns a *FieldError that names a repeated stage, an unknown one, or a cycle.
+// CheckGraph returns a *FieldError that names a repeated stage, an unknown one, a cycle, or an
+// AfterEach of another count.
 func CheckGraph(stages []Stage) error {
 	index := make(map[string]int, len(stages))
 	for i := range stages {
@@ -159,18 +169,18 @@ func CheckGraph(stages []Stage) error {
 	var visit func(i int) error
 	visit = func(i int) error {
 		entered[i], trail = true, append(trail, stages[i].Name)
-		for _, name := range stages[i].After {
+		for field, name := range stages[i].follows {
 			next, known := index[name]
 			switch {
 			case !known:
-				return invalid(fmt.Sprintf("stages[%d].after", i), "%q follows %q, and there is no such stage", stages[i].Name, name)
+				return invalid(fmt.Sprintf("stages[%d].%s", i, field), "%q follows %q, and there is no such stage", stages[i].Name, name)
 			case !entered[next]:
 				if err := visit(next); err != nil {
 					return err
 				}
 			case !left[next]:
 				cycle := strings.Join(trail[slices.Index(trail, name):], " after ")
-				return invalid(fmt.Sprintf("stages[%d].after", i), "makes a cycle: %s after %s", cycle, name)
+				return invalid(fmt.Sprintf("stages[%d].%s", i, field), "makes a cycle: %s after %s", cycle, name)
 			}
 		}
 		left[i], trail = true, trail[:len(trail)-1]
@@ -183,7 +193,7 @@ func CheckGraph(stages []Stage) error {
 			}
 		}
 	}
-	return nil
+	return checkPairs(stages, index)
 }
 
 // Validate returns a *FieldError for the first thing wrong with the service.
