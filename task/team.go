@@ -53,6 +53,8 @@ type Usage struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Attempts counts each on the day that it started.
 	Attempts int64 `json:"attempts"`
+	// Estimated counts those of them whose node never said when they ended. They are charged until it fell silent.
+	Estimated int64 `json:"estimated,omitempty"`
 	// Seconds has, by resource, the cores, bytes or units that were held, times the seconds.
 	Seconds map[string]float64 `json:"seconds"`
 }

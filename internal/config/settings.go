@@ -45,9 +45,10 @@ type Settings struct {
 	Deadhand Deadhand
 	Pool     Pool
 
-	// Tiers and Routes are a coordinator's.
-	Tiers  map[string]Target
-	Routes routes.Table
+	// Tiers, Routes and Sharing are a coordinator's.
+	Tiers   map[string]Target
+	Routes  routes.Table
+	Sharing Sharing
 
 	// Warnings are doubts that do not stop the daemon. It should log them.
 	Warnings []string
@@ -83,7 +84,7 @@ func newSettings(daemon Daemon) *Settings {
 		s.Tier.Kind = tier.Coordinator
 	}
 	s.sections = []section{
-		s.daemonSection(), s.securitySection(), s.tiersSection(), s.routesSection(),
+		s.daemonSection(), s.securitySection(), s.tiersSection(), s.routesSection(), s.teamsSection(),
 		s.tierSection(), s.branchSection(), s.nodeSection(), s.poolSection(),
 	}
 	for _, empty := range extensionMakers {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/api"
 	"github.com/tasktier/tasktier/internal/core/coordinator"
+	"github.com/tasktier/tasktier/internal/core/coordinator/usage"
 	"github.com/tasktier/tasktier/internal/host/link"
 	"github.com/tasktier/tasktier/internal/version"
 	"github.com/tasktier/tasktier/tier"
@@ -52,7 +53,8 @@ func (d *Daemon) coordinatorSettings() coordinator.Settings {
 	latest := d.latest.Load()
 	settings := coordinator.Settings{
 		Name: d.settings.Name, URL: d.url, Version: version.Version, History: d.settings.History,
-		Routes: latest.Routes, Tiers: map[string]coordinator.Tier{},
+		Routes: latest.Routes, Tiers: map[string]coordinator.Tier{}, Teams: teamSettings(latest),
+		Usage: usage.Settings{Keep: latest.Sharing.UsageKeep, Labels: latest.Sharing.UsageLabels},
 	}
 	for name, target := range latest.Tiers {
 		settings.Tiers[name] = coordinator.Tier{URLs: target.URLs, LostAfter: target.LostAfter}

@@ -9,9 +9,9 @@ import (
 )
 
 // reloadable has the beginnings of the keys that a reload puts into force.
-var reloadable = []string{"auth.", "tls.", "tiers.", "routes.", "log.level"}
+var reloadable = []string{"auth.", "tls.", "tiers.", "routes.", "teams.", "fairshare.", "usage.", "log.level"}
 
-// Reload puts the routes, tiers, tokens and certificates of fresh into force. After an error
+// Reload puts the routes, tiers, teams, tokens and certificates of fresh into force. After an error
 // nothing has changed.
 func (d *Daemon) Reload(fresh *config.Settings) error {
 	d.reloading.Lock()

@@ -70,6 +70,7 @@ func (w *World) Coordinator(name string, table []routes.Route, tiers ...*Daemon)
 	for _, t := range tiers {
 		settings.Tiers[t.Peer.Name] = coordinator.Tier{URLs: t.Peer.URLs, LostAfter: w.LostAfter}
 	}
+	settings.Usage.Labels = []string{billLabel}
 	settings.Routes = routes.NewTable(table, slices.Collect(maps.Keys(settings.Tiers)))
 	d := w.add(tier.Peer{Name: name, Kind: tier.Coordinator}, func(boot tier.Boot) (tier.Core, error) { return coordinator.New(boot, settings) })
 	for _, t := range tiers {

@@ -114,6 +114,7 @@ func (s *Storm) request() {
 		sub.spec.ID = sub.id
 	}
 	s.submissions, s.byID[sub.id] = append(s.submissions, sub), sub
+	sub.labelForBill()
 	s.insist(sub)
 }
 
@@ -152,6 +153,7 @@ func (s *Storm) cancel(sub *submission) {
 func (s *Storm) serve(sub *submission) {
 	sub.spec = &task.Spec{Command: Command(time.Hour), Fenced: s.Chance(0.3)}
 	s.services, s.byID[sub.id] = append(s.services, sub), sub
+	sub.labelForBill()
 	for revision := range 2 {
 		service := &task.Service{Name: sub.id, Task: *sub.spec, Replicas: new(2)}
 		service.Task.Env = map[string]string{"REVISION": fmt.Sprint(revision)}

@@ -24,13 +24,14 @@ type Storm struct {
 
 	coordinators, nodes []*Daemon
 	checker             *Checker
+	bill                bill
 	load
 }
 
 // NewStorm lays out the fleet of a seed.
 func NewStorm(seed uint64) *Storm {
 	w := New(seed)
-	s := &Storm{World: w, Mild: seed%4 == 0, load: newLoad()}
+	s := &Storm{World: w, Mild: seed%4 == 0, load: newLoad(), bill: bill{}}
 	w.LostAfter, w.ForgetAfter, w.Lease = 4*time.Second, w.Between(10*time.Second, time.Minute), w.Between(2*time.Second, 8*time.Second)
 	w.Encode = seed%10 == 1
 	w.Weather = Weather{
@@ -54,7 +55,7 @@ func NewStorm(seed uint64) *Storm {
 		w.Coordinator("two", nil, [...]*Daemon{top, zones[0]}[w.Rand.IntN(2)]),
 	}
 	s.checker = Check(w, s.specOf)
-	w.Watchers = append(w.Watchers, s)
+	w.Watchers = append(w.Watchers, s, s.bill)
 	return s
 }
 
@@ -82,6 +83,8 @@ func (s *Storm) Blow() []string {
 	s.endServices()
 	if !s.RunUntil(2*time.Second, calmLimit, func() bool { return s.audit() == "" && s.leftovers() == "" }) {
 		s.Violate("no convergence: %s %s", s.audit(), s.leftovers())
+	} else {
+		s.checkUsage()
 	}
 	return s.Violations()
 }

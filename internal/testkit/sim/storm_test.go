@@ -22,6 +22,7 @@ var (
 
 func TestStorms(t *testing.T) {
 	var next, failed atomic.Uint64
+	var ran, charged atomic.Int64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
@@ -35,10 +36,13 @@ func TestStorms(t *testing.T) {
 					failed.Add(1)
 					t.Errorf("seed %d: %s", seed, broken[0])
 				}
+				ran.Add(int64(1000 * storm.Tally.Ran))
+				charged.Add(int64(1000 * storm.Tally.Charged))
 			}
 		})
 	}
 	workers.Wait()
+	t.Logf("usage, estimates included, is %.2f%% of what the machines ran", 100*float64(charged.Load())/float64(ran.Load()))
 }
 
 type stamped struct{ w *sim.World }

@@ -61,6 +61,8 @@ type Tally struct {
 	Turns, Commits, Messages int
 	// Offers counts those of coordinators, and Refusals those of every level that were made to an offer.
 	Offers, Refusals int
+	// Ran and Charged are a storm's core-seconds, by its machines and by its coordinators' usage.
+	Ran, Charged float64
 }
 
 // New returns an empty world, in fair weather, with the daemons' default settings.

@@ -202,6 +202,7 @@ func (m *Manager) forgetJob(jb *job) {
 	delete(m.jobs, jb.ID)
 	m.jobListing.Remove(jb.Serial)
 	m.catalog.Release(jb.ID)
+	m.scheduler.Book().ForgetJob(jb.ID)
 	m.j.Delete(jobPrefix + jb.ID)
 }
 

@@ -37,6 +37,12 @@ func Open(j *journal.Journal, boot tier.Boot, s *scheduler.Scheduler, names *cat
 	m := &Manager{j: j, scheduler: s, catalog: names, jobs: map[string]*job{}}
 	err := m.loadJobs(boot)
 	m.jobListing.Sort()
+	// An earlier release may have led meanwhile, which forgets a job and leaves its totals.
+	for _, id := range s.Book().Jobs() {
+		if m.jobs[id] == nil {
+			s.Book().ForgetJob(id)
+		}
+	}
 	return m, err
 }
 

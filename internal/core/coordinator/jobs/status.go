@@ -44,7 +44,7 @@ func (jb *job) state() task.State {
 func (m *Manager) jobStatus(jb *job) task.JobStatus {
 	status := task.JobStatus{
 		ID: jb.ID, State: jb.state(), Message: jb.Note, Open: jb.Open, Owner: jb.Owner, Team: jb.Team, RetryOf: jb.RetryOf,
-		SubmittedAt: jb.SubmittedAt, Stages: []task.StageStatus{},
+		SubmittedAt: jb.SubmittedAt, Stages: []task.StageStatus{}, Usage: m.scheduler.Book().Job(jb.ID),
 	}
 	for _, s := range jb.stages {
 		stage := m.stageStatus(s)

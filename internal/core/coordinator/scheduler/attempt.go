@@ -22,6 +22,7 @@ type Attempt struct {
 	Run      task.Run     `json:"run"`
 	Draining bool         `json:"draining,omitempty"`
 	Cancel   *tier.Cancel `json:"cancel,omitempty"`
+	meter
 
 	task  *Task
 	since time.Time
@@ -30,6 +31,8 @@ type Attempt struct {
 	class    *class
 	seen     summaryMark
 	recalled bool
+	// abandoned means that it was given up on, and may still run.
+	abandoned bool
 }
 
 // Since is when the attempt was offered, and then when it was heard to run.
@@ -124,6 +127,7 @@ func (s *Scheduler) take(a *Attempt, r *tier.Report) {
 		s.ended(a)
 		return
 	}
+	s.noteReach(a)
 	s.Save(t)
 	s.reconcile(t)
 }
@@ -133,6 +137,7 @@ func (s *Scheduler) began(a *Attempt) {
 	s.j.Count(tier.Event{Kind: tier.Started, Route: t.Route, Waited: max(s.j.Now.Sub(t.readySince()), 0)})
 	a.since, t.tried = s.j.Now, nil
 	s.noteStart(a)
+	s.startMeter(a, s.j.Now)
 	if t.Spec.Notify != nil {
 		s.Save(t)
 		s.notices.Started(t.Spec.Notify, s.Status(t))
@@ -176,15 +181,20 @@ func (s *Scheduler) retire(a *Attempt) {
 	t.Live = slices.DeleteFunc(t.Live, func(other *Attempt) bool { return other == a })
 	s.countInTier(a, -1)
 	s.leaveClass(a)
-	if a.Run.State.Final() && (a.Run.Node != "" || a.Run.Reason == task.ReasonLost) {
+	if s.charge(a); a.tried() {
 		t.Number = max(t.Number, a.Offer.Number)
 		t.Past = append(t.Past[max(len(t.Past)-maxPast+1, 0):], a.shown())
 	}
 }
 
+// tried reports whether the attempt has ended, and a leaf did or may have tried to start it.
+func (a *Attempt) tried() bool {
+	return a.Run.State.Final() && (a.Run.Node != "" || a.Run.Reason == task.ReasonLost)
+}
+
 // abandon gives up on an attempt that may be running, and leaves an order to end it.
 func (s *Scheduler) abandon(a *Attempt, reason task.Reason, message string) {
-	a.Run = s.childOf(a).Abandon(a.Offer.ID, false, a.Run, reason, message)
+	a.Run, a.abandoned = s.childOf(a).Abandon(a.Offer.ID, false, a.Run, reason, message), true
 	s.retire(a)
 	// It may have started unheard of, so its number is not used again.
 	a.task.Number = max(a.task.Number, a.Offer.Number)

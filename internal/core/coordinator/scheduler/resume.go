@@ -57,6 +57,7 @@ func (s *Scheduler) recount(t *Task) {
 	}
 	for _, a := range t.Live {
 		s.track(t, a)
+		s.resumeMeter(a)
 	}
 	// The time was set by another machine's clock, perhaps.
 	if latest := s.j.Now.Add(lastBackoff); t.ReadyAt.After(latest) {

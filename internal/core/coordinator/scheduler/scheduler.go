@@ -10,6 +10,7 @@ import (
 	"github.com/tasktier/tasktier/internal/core/coordinator/locks"
 	"github.com/tasktier/tasktier/internal/core/coordinator/queue"
 	"github.com/tasktier/tasktier/internal/core/coordinator/teams"
+	"github.com/tasktier/tasktier/internal/core/coordinator/usage"
 	"github.com/tasktier/tasktier/internal/core/downlink"
 	"github.com/tasktier/tasktier/internal/core/group"
 	"github.com/tasktier/tasktier/internal/core/history"
@@ -28,6 +29,7 @@ type Settings struct {
 	Tiers              map[string]Tier
 	History            tier.History
 	Teams              teams.Settings
+	Usage              usage.Settings
 }
 
 // Tier is a tier master that the coordinator may use.
@@ -43,6 +45,7 @@ type Scheduler struct {
 	settings Settings
 	born     time.Time
 	notices  *notify.Outbox
+	book     *usage.Book
 
 	children *downlink.Set
 	// bound has the id of the tier master that last answered to each tier's name.
@@ -73,10 +76,11 @@ func Open(j *journal.Journal, boot tier.Boot, settings Settings) (*Scheduler, er
 		tasks: map[string]*Task{}, attempts: map[string]*Attempt{}, groups: group.Census[groupAt]{},
 	}
 	s.nextPass = j.NewTimer(func() { s.stale = true })
-	var noticesErr, childrenErr error
+	var noticesErr, childrenErr, bookErr error
 	s.notices, noticesErr = notify.Open(j, boot)
 	s.children, childrenErr = downlink.Open(j, boot)
-	err := cmp.Or(noticesErr, childrenErr,
+	s.book, bookErr = usage.Open(j, boot)
+	err := cmp.Or(noticesErr, childrenErr, bookErr,
 		journal.Each(boot, boundPrefix, func(name string, id *string) { s.bound[name] = *id }),
 		journal.Each(boot, routePrefix, func(name string, r *routes.Route) { s.routes[name] = &route{Route: *r} }),
 	)

@@ -41,6 +41,7 @@ func (r *route) admit(more int) error {
 // Reload puts new routes and tiers in force. Tasks of a route that has gone keep it as it last was.
 func (s *Scheduler) Reload(settings Settings) {
 	s.settings = settings
+	s.book.Reload(settings.Usage)
 	for _, name := range settings.Routes.Names() {
 		if s.routes[name] == nil {
 			s.routes[name] = &route{}
@@ -118,6 +119,8 @@ func (s *Scheduler) Receive(from string, m *tier.Message) {
 	for i := range news.Reports {
 		if a := s.attempts[news.Reports[i].ID]; a != nil && a.Child == from {
 			s.take(a, &news.Reports[i])
+		} else if a == nil {
+			s.chargeLate(&news.Reports[i])
 		}
 	}
 	if news.Returned {
@@ -161,6 +164,7 @@ func (s *Scheduler) review(child *downlink.Child) int {
 	slices.SortFunc(held, func(a, b *Attempt) int { return cmp.Compare(a.Offer.ID, b.Offer.ID) })
 	for _, a := range held {
 		if !a.task.Final() {
+			s.noteReach(a)
 			s.Save(a.task)
 			s.reconcile(a.task)
 		}
