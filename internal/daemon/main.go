@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -85,6 +86,8 @@ func parseCommandLine(which config.Daemon, args []string) (*commandLine, error) 
 // Main is the whole of a daemon's main function, and returns its exit code. It fills in the
 // options' Log and Ready.
 func Main(which config.Daemon, args []string, options Options) int {
+	// A crash then ends by SIGABRT. Go would exit with exitBadSetting, which is never restarted.
+	debug.SetTraceback("crash")
 	// From the first moment, since SIGHUP would otherwise end the process.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
