@@ -36,7 +36,7 @@ func unpack(t *testing.T, format string) []*harness.Daemon {
 	for _, d := range daemons {
 		archive, err := zip.OpenReader(filepath.Join(format, d.Name+".zip"))
 		if err == nil {
-			err = errors.Join(os.CopyFS(d.DataDir, archive), archive.Close())
+			err = errors.Join(os.CopyFS(d.DataDir, archive), archive.Close(), os.RemoveAll(d.DataDir+"/home.json"))
 		}
 		if err != nil {
 			t.Fatal(err)

@@ -12,6 +12,9 @@ import (
 )
 
 func (d *Daemon) wireLeaf() error {
+	if err := d.dir.RefuseCopy(); err != nil {
+		return err
+	}
 	local, err := store.OpenLocal(d.dir, d.log)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/backend/managed"
 	"github.com/tasktier/tasktier/internal/backend/script"
+	"github.com/tasktier/tasktier/internal/node/sweep"
 	"github.com/tasktier/tasktier/task"
 )
 
@@ -87,13 +88,13 @@ func (m *Manager) Open(_ context.Context, u managed.Unit, name string, _ bool) (
 func (m *Manager) clear(name string) error {
 	var errs []error
 	for _, file := range []string{"script", "launch", "stdout", "stderr"} {
-		errs = append(errs, os.RemoveAll(m.path(name, file)))
+		errs = append(errs, sweep.Tree(context.Background(), m.path(name, file)))
 	}
 	return errors.Join(errs...)
 }
 
 // Remove removes a job's directory, without which it cannot start.
-func (m *Manager) Remove(name string) error { return os.RemoveAll(m.path(name)) }
+func (m *Manager) Remove(name string) error { return sweep.Tree(context.Background(), m.path(name)) }
 
 func unlessMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {

@@ -73,6 +73,10 @@ func (h *Hub) Serve(w http.ResponseWriter, r *http.Request, caller tier.Caller) 
 }
 
 func (h *Hub) accept(tenure context.Context, w http.ResponseWriter, r *http.Request, self, peer tier.Peer) {
+	if err := h.checkTwin(peer); err != nil {
+		refuse(w, http.StatusConflict, err)
+		return
+	}
 	c := newConn(tenure, peer, nil)
 	defer context.AfterFunc(r.Context(), c.close)()
 	if err := h.admit(tenure, c); err != nil {
