@@ -40,6 +40,7 @@ func (l label) check(what string, kind tier.Kind) error {
 // Dir is a locked data directory:
 //
 //	format.json   its format and the kind of its daemon
+//	home.json     where a leaf last used it
 //	store/        the records, for the daemon alone
 //	run/          a leaf's attempts
 //
@@ -104,7 +105,7 @@ func (d *Dir) claim() error {
 	if err := json.Unmarshal(text, &found); err != nil || found.Format < 1 {
 		return fmt.Errorf("%s does not name a format: put that file back, or empty the directory", path)
 	}
-	return found.check("data.dir "+d.path, d.kind)
+	return found.check("data.dir "+d.path+", by its format.json,", d.kind)
 }
 
 func (d *Dir) furnish() error {

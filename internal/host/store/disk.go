@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +33,8 @@ type disk struct {
 	cancel context.CancelFunc
 
 	// base describes the newest snapshot, as of the last refresh.
-	base atomic.Pointer[raft.SnapshotMeta]
+	base       atomic.Pointer[raft.SnapshotMeta]
+	refreshing sync.Mutex
 	// due wakes the compactor.
 	due chan struct{}
 
@@ -48,15 +50,22 @@ func openDisk(dir *Dir, logger *slog.Logger) (*disk, error) {
 	if d.snapshots, err = raft.NewFileSnapshotStoreWithLogger(d.dir, 1, raftLogger(logger)); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(d.dropDrafts(), wal.Sync(d.dir), d.refresh()); err != nil {
-		return nil, err
-	}
-	if d.log, err = wal.Open(d.dir); err != nil {
+	if err := errors.Join(d.dropDrafts(), wal.Sync(d.dir), d.verifySnapshot()); err != nil {
 		return nil, advise(err)
 	}
-	if first, _ := d.log.FirstIndex(); first > d.base.Load().Index+1 {
-		err := fmt.Errorf("%w: %s has no snapshot of the entries before %d", wal.ErrDamaged, d.dir, first)
+	base, err := d.newest()
+	if err == nil {
+		d.log, err = wal.Open(d.dir, base.Index)
+	}
+	if err != nil {
+		return nil, advise(err)
+	}
+	d.base.Store(base)
+	if err := d.verifyLog(); err != nil {
 		return nil, errors.Join(advise(err), d.log.Close())
+	}
+	if base.ID != "" {
+		d.sealSnapshot(base.ID) // The first release sealed none.
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	return d, nil
@@ -91,9 +100,12 @@ func (d *disk) newest() (*raft.SnapshotMeta, error) {
 }
 
 func (d *disk) refresh() error {
+	d.refreshing.Lock()
+	defer d.refreshing.Unlock()
 	base, err := d.newest()
-	if err == nil {
-		d.base.Store(base)
+	if err == nil && d.base.Swap(base).ID != base.ID {
+		d.log.Cover(base.Index)
+		d.sealSnapshot(base.ID)
 	}
 	return err
 }
@@ -134,7 +146,7 @@ func (d *disk) open(base *raft.SnapshotMeta, through uint64) (map[string][]byte,
 	}
 	_, image, err := d.snapshots.Open(base.ID)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w: snapshot %s in %s: %w", wal.ErrDamaged, base.ID, d.dir, err)
+		return nil, nil, fmt.Errorf("%w: %s, or the meta.json beside it: %w", wal.ErrDamaged, d.snapshotPath(base.ID, "state.bin"), err)
 	}
 	return changes, image, nil
 }

@@ -62,7 +62,19 @@ type guardedLog struct {
 	disk *disk
 }
 
+// GetLog has an entry 0, of term 0, for transport.install to conflict with.
+func (g guardedLog) GetLog(index uint64, entry *raft.Log) error {
+	if index == 0 {
+		*entry = raft.Log{}
+		return nil
+	}
+	return g.Log.GetLog(index, entry)
+}
+
 func (g guardedLog) StoreLogs(entries []*raft.Log) error {
+	if entries[0].Index == 0 {
+		return nil
+	}
 	if last := g.disk.last(); entries[0].Index > last+1 {
 		return fmt.Errorf("entry %d cannot follow entry %d: restart this replica", entries[0].Index, last)
 	}

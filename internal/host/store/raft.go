@@ -88,12 +88,16 @@ func OpenRaft(config RaftConfig) (*Raft, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := identify(d, stable); err != nil {
+		return nil, errors.Join(err, stable.Close(), d.log.Close())
+	}
 	r := &Raft{disk: d, config: config, stable: stable, id: raft.ServerID(stable.Value(keyID)), hush: newHush(d.logger)}
 	r.turned.Store(new(make(chan struct{})))
 	if err := r.start(); err != nil {
 		r.cancel()
 		return nil, errors.Join(err, r.transport.Close(), stable.Close(), d.log.Close())
 	}
+	r.workers.Go(r.transport.relay)
 	r.workers.Go(r.watchLead)
 	r.workers.Go(r.watchLeader)
 	r.workers.Go(r.keepMembership)
@@ -110,12 +114,19 @@ func openReplica(dir *Dir, logger *slog.Logger) (*disk, *wal.Stable, error) {
 	if err != nil {
 		return nil, nil, errors.Join(advise(err), d.log.Close())
 	}
-	if stable.Value(keyID) == "" {
-		if err := stable.Put(map[string]string{keyID: newID()}); err != nil {
-			return nil, nil, errors.Join(err, stable.Close(), d.log.Close())
-		}
-	}
 	return d, stable, nil
+}
+
+// identify gives an empty replica its id.
+func identify(d *disk, stable *wal.Stable) error {
+	switch {
+	case stable.Value(keyID) != "":
+		return nil
+	case d.last() > 0:
+		return fmt.Errorf("%w: %s was lost, and with it this replica's id and votes; start it empty if it has fellows, or else run it once with --recover",
+			wal.ErrDamaged, filepath.Join(d.dir, "replica"))
+	}
+	return stable.Put(map[string]string{keyID: newID()})
 }
 
 func (r *Raft) start() (err error) {
@@ -132,6 +143,12 @@ func (r *Raft) start() (err error) {
 	r.stream = newStream(r)
 	r.transport = newTransport(r, c.Logger)
 	if r.raft, err = raft.NewRaft(c, &fsm{disk: r.disk}, guardedLog{r.log, r.disk}, r.stable, r.snapshots, r.transport); err != nil {
+		// Raft does not say which file it could not read.
+		_, image, snapshotErr := r.open(r.base.Load(), 0)
+		if snapshotErr != nil {
+			return advise(snapshotErr)
+		}
+		_ = image.Close()
 		return advise(fmt.Errorf("%w: %s: %w", wal.ErrDamaged, r.dir, err))
 	}
 	r.transport.raft.Store(r.raft)

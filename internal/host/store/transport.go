@@ -15,6 +15,7 @@ type transport struct {
 	*raft.NetworkTransport
 	replica *Raft
 	raft    atomic.Pointer[raft.Raft] // nil while Raft starts
+	relayed chan raft.RPC
 
 	mu       sync.Mutex
 	followed map[raft.ServerID]contact
@@ -27,7 +28,7 @@ type contact struct {
 }
 
 func newTransport(r *Raft, logger hclog.Logger) *transport {
-	t := &transport{replica: r, followed: map[raft.ServerID]contact{}}
+	t := &transport{replica: r, relayed: make(chan raft.RPC), followed: map[raft.ServerID]contact{}}
 	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  r.stream,
 		Logger:  logger,

@@ -42,6 +42,7 @@ type segment struct {
 	first uint64
 	ends  []int64 // where each frame ends
 	size  int64   // of the file, with its zeros
+	torn  int     // the bytes after the last whole frame when it was opened, but for those zeros
 }
 
 func (s *segment) next() uint64 { return s.first + uint64(len(s.ends)) }
@@ -101,6 +102,7 @@ func openSegment(path string, first uint64) (*segment, error) {
 	if s.laterBatchIn(content[s.end():]) {
 		return nil, fmt.Errorf("%w: entry %d in %s fails its checksum", ErrDamaged, s.next(), path)
 	}
+	s.torn = len(bytes.TrimRight(content[s.end():], "\x00"))
 	s.file, err = os.OpenFile(path, os.O_RDWR|syscall.O_DSYNC, 0)
 	return s, err
 }

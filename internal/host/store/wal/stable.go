@@ -16,6 +16,7 @@ import (
 
 // The file has two slots, written in turn and in place: a torn write spares the other slot, and a
 // full disk is no obstacle, which matters because Raft panics if it cannot store its term.
+// Each change goes to both, so that later damage to either forgets no vote.
 // A slot is a checksum, then JSON padded with spaces.
 const slotBytes = 4096
 
@@ -80,16 +81,19 @@ func (s *Stable) Close() error { return s.file.Close() }
 func (s *Stable) Put(values map[string]string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	next := slot{Version: 1, Sequence: s.slot.Sequence + 1, Values: maps.Clone(s.slot.Values)}
+	next := slot{Version: 1, Sequence: s.slot.Sequence, Values: maps.Clone(s.slot.Values)}
 	maps.Copy(next.Values, values)
-	b, err := next.encode()
-	if err != nil {
-		return err
+	for range 2 {
+		next.Sequence++
+		b, err := next.encode()
+		if err != nil {
+			return err
+		}
+		if _, err := s.file.WriteAt(b, next.Sequence%2*slotBytes); err != nil {
+			return err
+		}
+		s.slot = next
 	}
-	if _, err := s.file.WriteAt(b, next.Sequence%2*slotBytes); err != nil {
-		return err
-	}
-	s.slot = next
 	return nil
 }
 

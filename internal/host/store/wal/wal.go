@@ -28,19 +28,23 @@ type Log struct {
 	buffer  []byte
 	// unsettled says that the last segment may hold bytes beyond its last frame.
 	unsettled bool
+	// reach is the reach file, and covered the last entry of the newest snapshot.
+	reach   *os.File
+	covered uint64
 
 	mu       sync.RWMutex
 	segments []*segment // changed under both locks; only the last may be empty
 	fault    error
 }
 
-// Open opens the log in an existing directory, and drops a write that a crash tore.
-func Open(dir string) (*Log, error) {
+// Open opens the log in an existing directory, and drops a write that a crash tore. A snapshot
+// holds the entries up to covered. A log that it refuses is left untouched.
+func Open(dir string, covered uint64) (*Log, error) {
 	files, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{dir: dir, unsettled: true}
+	l := &Log{dir: dir, unsettled: true, covered: covered}
 	for _, file := range files {
 		number, ok := strings.CutSuffix(file.Name(), suffix)
 		first, err := strconv.ParseUint(number, 10, 64)
@@ -48,7 +52,7 @@ func Open(dir string) (*Log, error) {
 			continue
 		}
 		if last := l.tail(); last != nil && last.next() != first {
-			return nil, errors.Join(fmt.Errorf("%w: entry %d is missing from %s", ErrDamaged, last.next(), dir), l.Close())
+			return nil, errors.Join(fmt.Errorf("%w: entry %d is missing: %s is cut short or damaged, or the next log file is gone", ErrDamaged, last.next(), last.path), l.Close())
 		}
 		s, err := openSegment(filepath.Join(dir, file.Name()), first)
 		if err != nil {
@@ -56,10 +60,25 @@ func Open(dir string) (*Log, error) {
 		}
 		l.segments = append(l.segments, s)
 	}
-	if err := l.settle(); err != nil {
+	if err = l.checkReach(); err == nil {
+		l.reach, err = os.OpenFile(filepath.Join(dir, reachName), os.O_WRONLY|os.O_CREATE, 0o600)
+	}
+	if err == nil {
+		err = l.settle()
+	}
+	if err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
+	_ = l.noteReach(l.Last()) // At worst it stays too low.
 	return l, nil
+}
+
+// Torn returns how many bytes Open dropped from the end of which file. Call it before any write.
+func (l *Log) Torn() (path string, size int) {
+	if s := l.tail(); s != nil {
+		return s.path, s.torn
+	}
+	return "", 0
 }
 
 // Close closes the files.
@@ -67,6 +86,9 @@ func (l *Log) Close() error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	var err error
+	if l.reach != nil {
+		err = l.reach.Close()
+	}
 	for _, s := range l.segments {
 		err = errors.Join(err, s.file.Close())
 	}
@@ -170,6 +192,8 @@ func (l *Log) append(first uint64, entries []*raft.Log) error {
 		if err = s.write(l.frames(s, entries)); err != nil {
 			l.unsettled = true
 			err = errors.Join(err, l.settle())
+		} else if len(entries) > 0 {
+			_ = l.noteReach(entries[len(entries)-1].Index) // At worst it stays too low.
 		}
 	}
 	l.mu.Lock()
@@ -242,6 +266,13 @@ func (l *Log) DeleteRange(from, through uint64) error {
 
 // dropFrom works from the newest file back, so that a crash leaves no gap.
 func (l *Log) dropFrom(index uint64) error {
+	var kept uint64
+	if first, last := l.bounds(); index > first {
+		kept = min(index-1, last)
+	}
+	if err := l.lowerReach(kept); err != nil {
+		return err
+	}
 	for s := l.tail(); s != nil && s.first >= index; s = l.tail() {
 		if err := l.drop(len(l.segments) - 1); err != nil {
 			return err

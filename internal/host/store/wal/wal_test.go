@@ -19,7 +19,7 @@ func ok(t *testing.T, err error) {
 }
 
 func open(t *testing.T, dir string) *Log {
-	l, err := Open(dir)
+	l, err := Open(dir, 0)
 	ok(t, err)
 	return l
 }
@@ -103,7 +103,7 @@ func TestTornBatchIsDroppedWhereverItTears(t *testing.T) {
 		holed := slices.Clone(content)
 		holed[at] ^= 0xff
 		for _, torn := range [][]byte{content[:at], zeroed, holed} {
-			ok(t, os.WriteFile(filepath.Join(dir, name), torn, 0o600))
+			ok(t, errors.Join(os.WriteFile(filepath.Join(dir, name), torn, 0o600), os.WriteFile(filepath.Join(dir, reachName), encodeReach(2), 0o600)))
 			want := slices.Clone(entries[:2])
 			if at >= ends[2] {
 				want = append(want, entries[2])
@@ -128,7 +128,7 @@ func TestDamageToWhatWasDurableIsRefusedUntouched(t *testing.T) {
 		damaged := slices.Clone(content)
 		damaged[at] ^= 0x10
 		ok(t, os.WriteFile(path, damaged, 0o600))
-		if _, err := Open(filepath.Dir(path)); !errors.Is(err, ErrDamaged) {
+		if _, err := Open(filepath.Dir(path), 0); !errors.Is(err, ErrDamaged) {
 			t.Fatalf("with byte %d changed, Open returned %v", at, err)
 		}
 		if after, _ := os.ReadFile(path); !bytes.Equal(after, damaged) {
@@ -144,7 +144,7 @@ func TestMissingSegmentIsRefused(t *testing.T) {
 		ok(t, l.StoreLog(entry(index+1, segmentBytes)))
 	}
 	ok(t, errors.Join(l.Close(), os.Remove(l.segments[1].path)))
-	if _, err := Open(l.dir); !errors.Is(err, ErrDamaged) {
+	if _, err := Open(l.dir, 0); !errors.Is(err, ErrDamaged) {
 		t.Fatalf("Open returned %v", err)
 	}
 }
@@ -163,12 +163,14 @@ func TestStableSurvivesATornWrite(t *testing.T) {
 	if got := []uint64{term(), term(), term()}; !slices.Equal(got, []uint64{0, 1, 2}) {
 		t.Fatalf("read %v", got)
 	}
-	content, err := os.ReadFile(path)
-	ok(t, err)
-	clear(content[slotBytes+512:])
-	ok(t, os.WriteFile(path, content, 0o600))
-	if got := term(); got != 2 {
-		t.Fatalf("read %d after the write of 3 was torn", got)
+	for slot := range 2 {
+		content, err := os.ReadFile(path)
+		ok(t, err)
+		clear(content[slot*slotBytes+512:][:512])
+		ok(t, os.WriteFile(path, content, 0o600))
+		if got := term(); got != uint64(3+slot) {
+			t.Fatalf("read %d after slot %d was torn", got, slot)
+		}
 	}
 	ok(t, os.WriteFile(path, make([]byte, 2*slotBytes), 0o600))
 	if _, err := OpenStable(path); !errors.Is(err, ErrDamaged) {
