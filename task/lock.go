@@ -28,6 +28,9 @@ type LockClaim struct {
 type Locks struct {
 	Holders []LockClaim `json:"holders"`
 	Waiters []LockClaim `json:"waiters"`
+	// MoreHolders and MoreWaiters count the claims that are left out, past 10,000 or 4 MiB of each.
+	MoreHolders int `json:"more_holders,omitempty"`
+	MoreWaiters int `json:"more_waiters,omitempty"`
 }
 
 // Span returns the bounds of the interval. Those of a whole name enclose every other.

@@ -1,16 +1,21 @@
 // Package locks owns who holds each lock and who waits for it. It knows claims, and nothing of what
 // a task belongs to or where it runs.
+//
+// A waiter sleeps behind one claimant that is in its way, and is looked at again only when that one
+// moves. So a change to one lock costs the waiters for others nothing.
 package locks
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
+	"math"
 	"slices"
-	"time"
 
+	"github.com/tasktier/tasktier/internal/core/minheap"
 	"github.com/tasktier/tasktier/task"
 )
+
+// claimsPerGrant keeps a turn short when many waiters wake at once.
+const claimsPerGrant = 4096
 
 // Claimant is a task that has locks. T is the caller's own name for it.
 type Claimant[T any] struct {
@@ -18,221 +23,262 @@ type Claimant[T any] struct {
 	ID   string
 	// Claimants of one User's Group share their locks.
 	User, Group string
-	// Waiters are served by Priority, then Serial, then Index.
+	// Waiters are served by Priority, then Serial, then Index, as those were when it began to wait or hold.
 	Priority int
 	Serial   uint64
 	Index    int
 	Locks    []task.Lock
 
-	claims  []claim
+	rank    rank
+	claims  []claim[T]
 	token   uint64
 	waiting bool
+	// A waiter is either awake, at this index of the table's heap, or among the sleepers of its blocker.
+	index    int
+	blocker  *Claimant[T]
+	sleepers set[T]
 }
 
-// claim is one lock, with its interval read.
-type claim struct {
-	task.Lock
-	start, end time.Time
+type set[T any] map[*Claimant[T]]bool
+
+// rank orders claimants.
+type rank struct {
+	priority int
+	serial   uint64
+	index    int
 }
 
-// Table is who holds and who waits. The zero Table is empty.
-type Table[T any] struct {
-	holders map[string][]*Claimant[T]
-	// exclusive counts the claims that are held on each name and are not shared.
-	exclusive map[string]int
-	waiters   []*Claimant[T]
-	changed   bool
+func (r rank) compare(other rank) int {
+	switch {
+	case r.priority != other.priority:
+		return cmp.Compare(other.priority, r.priority)
+	case r.serial != other.serial:
+		return cmp.Compare(r.serial, other.serial)
+	}
+	return cmp.Compare(r.index, other.index)
 }
+
+// above returns the bound that only higher priorities rank before.
+func above(priority int) rank { return rank{priority: priority, index: -1} }
+
+// Before implements minheap.Item.
+func (c *Claimant[T]) Before(other *Claimant[T]) bool { return c.rank.compare(other.rank) < 0 }
+
+// SetIndex implements minheap.Item.
+func (c *Claimant[T]) SetIndex(index int) { c.index = index }
 
 // Waiting reports whether the claimant, which may be nil, waits for its locks.
 func (c *Claimant[T]) Waiting() bool { return c != nil && c.waiting }
 
-func (c *Claimant[T]) read() []claim {
-	if c.claims == nil {
-		for _, lock := range c.Locks {
-			start, end, _ := lock.Span() // The spec was validated.
-			c.claims = append(c.claims, claim{lock, start, end})
-		}
-	}
-	return c.claims
+// sameParty reports whether two claimants never keep each other out.
+func (c *Claimant[T]) sameParty(other *Claimant[T]) bool {
+	return c == other || (c.Group != "" && c.Group == other.Group && c.User == other.User)
 }
 
-func (c *Claimant[T]) sharesGroup(other *Claimant[T]) bool {
-	return c.Group != "" && c.Group == other.Group && c.User == other.User
+// name is the claims on one lock's name.
+type name[T any] struct {
+	held, wanted claims[T]
+	groups       map[groupID]*group[T]
 }
 
-// conflicts reports whether one of c's claims cannot be held beside any of other's.
-func (c *Claimant[T]) conflicts(cl claim, other *Claimant[T]) bool {
-	return c != other && !c.sharesGroup(other) && slices.ContainsFunc(other.read(), func(o claim) bool {
-		return o.Name == cl.Name && (!o.Shared || !cl.Shared) && o.start.Before(cl.end) && cl.start.Before(o.end)
-	})
+type groupID struct{ user, group string }
+
+// group is one group's part in a name: how many claims it holds, and who of it waits.
+type group[T any] struct {
+	held    int
+	waiters set[T]
 }
 
-func compare[T any](a, b *Claimant[T]) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Serial, b.Serial), cmp.Compare(a.Index, b.Index))
+// Table is who holds and who waits. The zero Table is empty.
+type Table[T any] struct {
+	names            map[string]*name[T]
+	holders, waiters set[T]
+	awake            minheap.Heap[*Claimant[T]]
+	entered          uint64
 }
 
 // Changed reports whether Grant may have something to do.
-func (t *Table[T]) Changed() bool { return t.changed }
+func (t *Table[T]) Changed() bool { return len(t.awake) > 0 }
 
 // Wait puts a claimant among the waiters.
 func (t *Table[T]) Wait(c *Claimant[T]) {
-	i, _ := slices.BinarySearchFunc(t.waiters, c, compare)
-	t.waiters, t.changed, c.waiting = slices.Insert(t.waiters, i, c), true, true
+	c.waiting = true
+	t.enter(c)
+	t.waiters[c] = true
+	t.awake.Add(c)
 }
 
 // StopWaiting takes a claimant from among the waiters.
 func (t *Table[T]) StopWaiting(c *Claimant[T]) {
-	if i, found := slices.BinarySearchFunc(t.waiters, c, compare); found {
-		t.waiters, t.changed, c.waiting = slices.Delete(t.waiters, i, i+1), true, false
-	}
-}
-
-// Hold gives a claimant all its locks, under a token.
-func (t *Table[T]) Hold(c *Claimant[T], token uint64) {
-	if t.holders == nil {
-		t.holders, t.exclusive = map[string][]*Claimant[T]{}, map[string]int{}
-	}
-	c.token = token
-	for _, cl := range c.read() {
-		if held := t.holders[cl.Name]; len(held) == 0 || held[len(held)-1] != c {
-			t.holders[cl.Name] = append(held, c)
-		}
-		t.countExclusive(cl, 1)
-	}
-}
-
-func (t *Table[T]) countExclusive(cl claim, n int) {
-	if cl.Shared {
+	if !c.waiting {
 		return
 	}
-	if t.exclusive[cl.Name] += n; t.exclusive[cl.Name] == 0 {
-		delete(t.exclusive, cl.Name)
-	}
+	t.wake(c)
+	t.awake.Remove(c.index)
+	t.leave(c)
+	delete(t.waiters, c)
+	c.waiting = false
+}
+
+// Hold gives a claimant that does not wait all its locks, under a token.
+func (t *Table[T]) Hold(c *Claimant[T], token uint64) {
+	c.token = token
+	t.enter(c)
+	t.holders[c] = true
 }
 
 // Release takes back a holder's locks.
 func (t *Table[T]) Release(c *Claimant[T]) {
-	c.token, t.changed = 0, true
-	for _, cl := range c.read() {
-		t.countExclusive(cl, -1)
-		if rest := slices.DeleteFunc(t.holders[cl.Name], func(h *Claimant[T]) bool { return h == c }); len(rest) > 0 {
-			t.holders[cl.Name] = rest
-		} else {
-			delete(t.holders, cl.Name)
+	t.leave(c)
+	delete(t.holders, c)
+	c.token = 0
+}
+
+func (n *name[T]) side(c *Claimant[T]) *claims[T] {
+	if c.waiting {
+		return &n.wanted
+	}
+	return &n.held
+}
+
+// enter puts a claimant's claims under their names.
+func (t *Table[T]) enter(c *Claimant[T]) {
+	if t.names == nil {
+		t.names, t.holders, t.waiters = map[string]*name[T]{}, set[T]{}, set[T]{}
+	}
+	c.rank, c.claims = rank{c.Priority, c.Serial, c.Index}, make([]claim[T], len(c.Locks))
+	for i, lock := range c.Locks {
+		n := t.names[lock.Name]
+		if n == nil {
+			n = &name[T]{}
+			t.names[lock.Name] = n
+		}
+		t.entered++
+		start, end, _ := lock.Span() // The spec was validated.
+		c.claims[i] = claim[T]{of: c, lock: i, start: instantOf(start), end: instantOf(end), weight: scramble(t.entered)}
+		if n.side(c).add(&c.claims[i]); c.Group != "" {
+			t.enterGroup(n, c)
 		}
 	}
 }
 
+func (t *Table[T]) enterGroup(n *name[T], c *Claimant[T]) {
+	id := groupID{c.User, c.Group}
+	if n.groups == nil {
+		n.groups = map[groupID]*group[T]{}
+	}
+	if n.groups[id] == nil {
+		n.groups[id] = &group[T]{waiters: set[T]{}}
+	}
+	g := n.groups[id]
+	if c.waiting {
+		g.waiters[c] = true
+	} else if g.held++; g.held == 1 {
+		// They may now go past their equals.
+		for w := range g.waiters {
+			t.wake(w)
+		}
+	}
+}
+
+// leave undoes enter, and wakes those that slept behind the claimant.
+func (t *Table[T]) leave(c *Claimant[T]) {
+	id := groupID{c.User, c.Group}
+	for i := range c.claims {
+		n := t.names[c.Locks[i].Name]
+		if g := n.groups[id]; g != nil {
+			if delete(g.waiters, c); !c.waiting {
+				g.held--
+			}
+			if g.held+len(g.waiters) == 0 {
+				delete(n.groups, id)
+			}
+		}
+		if n.side(c).remove(&c.claims[i]); n.held.empty() && n.wanted.empty() {
+			delete(t.names, c.Locks[i].Name)
+		}
+	}
+	for w := range c.sleepers {
+		t.wake(w)
+	}
+	c.claims, c.sleepers = nil, nil
+}
+
+func (t *Table[T]) wake(w *Claimant[T]) {
+	if w.blocker != nil {
+		delete(w.blocker.sleepers, w)
+		w.blocker = nil
+		t.awake.Add(w)
+	}
+}
+
+func (t *Table[T]) sleep(w, blocker *Claimant[T]) {
+	t.awake.Remove(w.index)
+	if w.blocker = blocker; blocker.sleepers == nil {
+		blocker.sleepers = set[T]{}
+	}
+	blocker.sleepers[w] = true
+}
+
 // Grant serves the waiters in order. One that must wait keeps those behind it from what it wants, so
-// that a stream of shared holders cannot starve an exclusive one.
+// that a stream of shared holders cannot starve an exclusive one. It may leave some for the next call.
 //
 // Take is given each waiter whose way is clear, and must call StopWaiting and Hold. Revoke is given each
 // holder in the way of a waiter that outranks them all, and reports whether it has been released.
 func (t *Table[T]) Grant(take func(T), revoke func(holder, waiter T) bool) {
-	if !t.changed {
-		return
-	}
-	t.changed = false
-	// Of the waiters that want just the same, the first stands for all.
-	type want struct {
-		task.Lock
-		user, group string
-	}
-	ahead, wanted := map[string][]*Claimant[T]{}, map[want]bool{}
-	for _, c := range slices.Clone(t.waiters) {
-		if !t.behindAnother(c, ahead) && t.clearWay(c, revoke) {
-			take(c.Task)
-			continue
-		}
-		for _, cl := range c.read() {
-			if w := (want{cl.Lock, c.User, c.Group}); !wanted[w] {
-				ahead[cl.Name], wanted[w] = append(ahead[cl.Name], c), true
+	for left := claimsPerGrant; left > 0 && len(t.awake) > 0; {
+		c := t.awake[0]
+		left -= len(c.Locks)
+		blocker := t.obstacle(c)
+		if blocker == nil {
+			rivals := t.Rivals(c)
+			left -= len(rivals)
+			if rivals = slices.DeleteFunc(rivals, func(h *Claimant[T]) bool { return revoke(h.Task, c.Task) }); len(rivals) > 0 {
+				t.entered++
+				blocker = rivals[scramble(t.entered)%uint64(len(rivals))]
 			}
 		}
+		if blocker == nil {
+			take(c.Task)
+		} else {
+			t.sleep(c, blocker)
+		}
 	}
 }
 
-// behindAnother reports whether an earlier waiter wants what c does. A task whose group holds the
-// lock already goes past equals, or a group whose tasks need each other would deadlock.
-func (t *Table[T]) behindAnother(c *Claimant[T], ahead map[string][]*Claimant[T]) bool {
-	return slices.ContainsFunc(c.read(), func(cl claim) bool {
-		joins := c.Group != "" && slices.ContainsFunc(t.holders[cl.Name], c.sharesGroup)
-		return slices.ContainsFunc(ahead[cl.Name], func(w *Claimant[T]) bool {
-			return (!joins || w.Priority > c.Priority) && c.conflicts(cl, w)
-		})
-	})
+// obstacle returns an earlier waiter that wants what c does, or a holder of it that c does not outrank.
+func (t *Table[T]) obstacle(c *Claimant[T]) *Claimant[T] {
+	for i, lock := range c.Locks {
+		n, cl := t.names[lock.Name], &c.claims[i]
+		if found := n.wanted.anyConflict(cl, n.yieldsTo(c)); found != nil {
+			return found
+		}
+		if found := n.held.anyConflict(cl, above(c.rank.priority-1)); found != nil {
+			return found
+		}
+	}
+	return nil
 }
 
-// Rivals returns the holders that are in a claimant's way.
+// yieldsTo returns the bound on the waiters that go before c. A task whose group holds the lock
+// already goes past equals, or a group whose tasks need each other would deadlock.
+func (n *name[T]) yieldsTo(c *Claimant[T]) rank {
+	if g := n.groups[groupID{c.User, c.Group}]; g != nil && g.held > 0 {
+		return above(c.rank.priority)
+	}
+	return c.rank
+}
+
+// Rivals returns the holders that are in a waiter's way.
 func (t *Table[T]) Rivals(c *Claimant[T]) (rivals []*Claimant[T]) {
-	seen := map[*Claimant[T]]bool{}
-	for _, cl := range c.read() {
-		if cl.Shared && t.exclusive[cl.Name] == 0 {
-			continue
-		}
-		for _, h := range t.holders[cl.Name] {
-			if c.conflicts(cl, h) && !seen[h] {
+	seen, everyone := set[T]{}, above(math.MinInt)
+	for i := range c.claims {
+		t.names[c.Locks[i].Name].held.conflicts(&c.claims[i], &everyone, func(h *Claimant[T]) bool {
+			if !seen[h] {
 				rivals, seen[h] = append(rivals, h), true
 			}
-		}
+			return true
+		})
 	}
 	return rivals
-}
-
-// clearWay revokes the locks in c's way, if it outranks every holder of them, and reports whether
-// the way is now clear.
-func (t *Table[T]) clearWay(c *Claimant[T], revoke func(holder, waiter T) bool) bool {
-	rivals := t.Rivals(c)
-	if slices.ContainsFunc(rivals, func(h *Claimant[T]) bool { return h.Priority >= c.Priority }) {
-		return false
-	}
-	free := true
-	for _, h := range rivals {
-		free = revoke(h.Task, c.Task) && free
-	}
-	return free
-}
-
-// Explain says what a waiter waits for.
-func (t *Table[T]) Explain(c *Claimant[T]) string {
-	for _, cl := range c.read() {
-		for _, h := range t.holders[cl.Name] {
-			if c.conflicts(cl, h) {
-				return fmt.Sprintf("waits for the lock %q, which %s holds at priority %d", cl.Name, h.ID, h.Priority)
-			}
-		}
-	}
-	for _, w := range t.waiters {
-		if w == c {
-			break
-		}
-		if i := slices.IndexFunc(c.read(), func(cl claim) bool { return c.conflicts(cl, w) }); i >= 0 {
-			return fmt.Sprintf("waits for the lock %q behind %s", c.claims[i].Name, w.ID)
-		}
-	}
-	return "is about to take its locks"
-}
-
-// List returns the holders, by the lock's name, and the waiters in order.
-func (t *Table[T]) List() task.Locks {
-	locks := task.Locks{Holders: []task.LockClaim{}, Waiters: []task.LockClaim{}}
-	describe := func(c *Claimant[T], lock task.Lock) task.LockClaim {
-		return task.LockClaim{Lock: lock, Task: c.ID, Group: c.Group, Priority: c.Priority, Token: c.token}
-	}
-	for _, name := range slices.Sorted(maps.Keys(t.holders)) {
-		for _, h := range t.holders[name] {
-			for _, lock := range h.Locks {
-				if lock.Name == name {
-					locks.Holders = append(locks.Holders, describe(h, lock))
-				}
-			}
-		}
-	}
-	for _, w := range t.waiters {
-		for _, lock := range w.Locks {
-			locks.Waiters = append(locks.Waiters, describe(w, lock))
-		}
-	}
-	return locks
 }

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/locks"
@@ -71,4 +72,27 @@ func (s *Scheduler) WaitsForHolder(t *Task, matches func(*Task) bool) bool {
 }
 
 // Locks returns the holders, by the lock's name, and the waiters in order.
-func (s *Scheduler) Locks() task.Locks { return s.locks.List() }
+func (s *Scheduler) Locks() task.Locks { return s.locks.List(unmadeBehind) }
+
+// numbered is an owner whose tasks are only an index until they are made.
+type numbered interface {
+	Size() int
+	Unmade() int
+	IsUnmade(index int) bool
+	TaskID(index int) string
+}
+
+// unmadeBehind returns the tasks that the owner of a waiter holds back until that one has its locks.
+func unmadeBehind(waiter *Task) (int, iter.Seq[string]) {
+	owner, is := waiter.Owner.(numbered)
+	if !is {
+		return 0, nil
+	}
+	return owner.Unmade(), func(yield func(string) bool) {
+		for index := range owner.Size() {
+			if owner.IsUnmade(index) && !yield(owner.TaskID(index)) {
+				return
+			}
+		}
+	}
+}
