@@ -69,6 +69,8 @@ type Stage struct {
 	AfterEach []string `json:"after_each,omitempty"`
 	// Gang, if set, starts all of the stage's tasks together or not at all.
 	Gang *Gang `json:"gang,omitempty"`
+	// Receive gives each task the outputs of the After stages, in in/STAGE/INDEX/.
+	Receive bool `json:"receive,omitempty"`
 }
 
 // Packs reports whether the stage makes its tasks from inputs.

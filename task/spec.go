@@ -55,6 +55,13 @@ type Spec struct {
 	Stdin bool `json:"stdin,omitempty"`
 	// TTY, with Stdin, gives it a terminal. All that it prints is then in stdout.
 	TTY bool `json:"tty,omitempty"`
+	// Files are put in TASK_DIR, in order, before the task starts.
+	Files []File `json:"files,omitempty"`
+	// Setup is a command that a node runs once for all of an owner's tasks with the same files, image and
+	// Setup. What it leaves in TASK_SETUP is there for each of them.
+	Setup []string `json:"setup,omitempty"`
+	// Outputs are patterns, below TASK_DIR, of the files to store when the command has ended.
+	Outputs []string `json:"outputs,omitempty"`
 }
 
 // Notify has a task's status POSTed to URL, at least once, when it starts and when it ends.

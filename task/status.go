@@ -29,6 +29,8 @@ const (
 	ReasonTimeout     Reason = "timeout"
 	ReasonOutOfMemory Reason = "out_of_memory"
 	ReasonStartFailed Reason = "start_failed"
+	// ReasonOutputFailed ends a task that succeeded, but whose outputs cannot be stored.
+	ReasonOutputFailed Reason = "output_failed"
 )
 
 // Failures that are not the task's own, after which it may be rerun.
@@ -64,6 +66,8 @@ const (
 	ReasonDependency      Reason = "dependency"
 	ReasonBackoff         Reason = "backoff"
 	ReasonTierUnreachable Reason = "tier_unreachable"
+	// ReasonPreparing means that a node holds room for the task, and gets its files, image or set-up.
+	ReasonPreparing Reason = "preparing"
 	// ReasonQuota means that the task's team may hold no more.
 	ReasonQuota Reason = "quota"
 	// ReasonHeld means that the task, or its job, waits to be released.
@@ -81,6 +85,8 @@ type Run struct {
 	Signal int `json:"signal,omitempty"`
 	// Result is the JSON that the task wrote to TASK_RESULT.
 	Result json.RawMessage `json:"result,omitempty"`
+	// Outputs is set for a finished run that made any of the outputs which its spec asks for.
+	Outputs *Outputs `json:"outputs,omitempty"`
 	// Path runs from the tier that was asked down to the leaf, whose name is Node.
 	Path        string `json:"path,omitempty"`
 	Node        string `json:"node,omitempty"`

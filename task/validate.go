@@ -66,6 +66,7 @@ func (s *Spec) Validate() error {
 		s.checkLocks(),
 		checkAfter(s.ID, s.After),
 		s.checkStdin(),
+		s.checkFiles(),
 		s.checkSize(),
 	)
 }

@@ -140,6 +140,8 @@ type Work struct {
 	Requires []Capability `json:"requires,omitempty"`
 	// Round is set if its attempts are the ranks of a gang.
 	Round *Round `json:"round,omitempty"`
+	// Filing is empty unless the work comes from a coordinator that has a file store.
+	Filing Filing `json:"filing,omitzero"`
 }
 
 // Mode is how an offer may come by its room.

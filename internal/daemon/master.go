@@ -26,6 +26,8 @@ func (d *Daemon) capabilities() []tier.Capability {
 	kind := d.settings.Tier.Kind
 	return slices.DeleteFunc(capability.Known(), func(c tier.Capability) bool {
 		switch c {
+		case capability.Files, capability.Setup:
+			return kind != tier.Branch && kind != tier.Node
 		case summary.NoImages:
 			return kind != tier.Branch
 		case capability.Stdin:

@@ -86,6 +86,8 @@ func (c *Core) describe(a *attempt) Launch {
 		Resources: a.Needs(), Timeout: time.Duration(spec.Timeout), KillGrace: spec.Grace(), Ports: spec.Ports,
 		Stdin: spec.Stdin, TTY: spec.TTY,
 	}
+	launch.Owner = a.Work.Owner + "/" + a.Work.User
+	launch.Files, launch.Setup, launch.Outputs, launch.Filing = spec.Files, spec.Setup, spec.Outputs, a.Work.Filing
 	if p := a.Offer.Partition; p != nil {
 		launch.Command, launch.Inputs = slices.Concat(spec.Command, p.Args), []byte{}
 		for _, input := range p.Inputs {

@@ -164,6 +164,11 @@ func (c *Core) Observe(o Observation) {
 	if why := c.settings.WithoutImage; why != "" && a.Work.Spec.Image != "" && (o.Phase == Running || o.Phase == Ended) {
 		run.Message = strings.TrimPrefix(run.Message+"; run on the host, not in its image: "+why, "; ")
 	}
+	if o.Phase == Preparing {
+		run.State, run.Reason = task.Pending, task.ReasonPreparing
+		c.ledger.Update(a, run, false)
+		return
+	}
 	if o.Phase == Running {
 		run.State, a.Local.unsure = task.Running, a.Fenced()
 		c.noteLaunchWorked()
@@ -220,6 +225,9 @@ func (c *Core) requeue(a *attempt) {
 	if a.Cancel != nil {
 		c.end(a)
 		return
+	}
+	if a.Report.Reason == task.ReasonPreparing {
+		c.ledger.Update(a, task.Run{State: task.Pending, Reason: task.ReasonStarting}, false)
 	}
 	c.ledger.Save(a)
 	c.backlog = append(c.backlog, a)

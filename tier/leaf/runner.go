@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
 )
 
 // Launch is the effect that starts an attempt. It is given at most once for an attempt, unless the
@@ -30,6 +31,12 @@ type Launch struct {
 	Stdin, TTY bool
 	// Lease, unless zero, is when the attempt must be dead, unless a Renew comes first.
 	Lease time.Time
+	// Owner stands for the user and the coordinator, or direct caller. It is opaque.
+	Owner string
+	// Files, Setup and Outputs are as in the spec, and Filing as in the work.
+	Files          []task.File
+	Setup, Outputs []string
+	Filing         tier.Filing
 }
 
 // Adopt is the effect that a rebuilt core gives for each attempt that it may have launched. The
@@ -100,6 +107,9 @@ const (
 	Faulted
 	// NeverStarted answers Adopt, or a Launch whose lease had already run out.
 	NeverStarted
+	// Preparing has a Message, and may be repeated or left out. The attempt holds its room and has not
+	// started, so any phase may follow.
+	Preparing
 )
 
 // Observation is news of one attempt, from the runner.
@@ -119,4 +129,6 @@ type Condition struct {
 	MilliLoad int64
 	// Fault, unless empty, says why nothing can be started now, such as a full disk.
 	Fault string
+	// Owes means that it has yet to hand over the logs of an attempt that has ended, so it must not retire.
+	Owes bool
 }

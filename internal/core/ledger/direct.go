@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tasktier/tasktier/internal/core/capability"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
@@ -79,12 +80,16 @@ func (l *Ledger[L]) vetDirect(caller tier.Caller, spec *task.Spec) error {
 		field = "retries"
 	case len(spec.Locks) > 0:
 		field = "locks"
+	case len(spec.Files) > 0:
+		field = "files"
+	case len(spec.Outputs) > 0:
+		field = "outputs"
 	case spec.LockGroup != "":
 		field = "lock_group"
 	case spec.Placement != nil && spec.Placement.Apart == task.ApartTier:
 		field = "placement.apart"
 	default:
-		return cmp.Or(reject.UnlessAllowed(caller, priorityOf(spec)), l.notices.Admit(spec))
+		return cmp.Or(reject.UnlessAllowed(caller, priorityOf(spec)), capability.Storable(l.j, spec), l.notices.Admit(spec))
 	}
 	return reject.Field(field, "only a coordinator can honour this, and %s is a tier master; leave it out, or submit to a coordinator", l.settings.Name)
 }
@@ -109,6 +114,7 @@ func (l *Ledger[L]) admitDirect(caller tier.Caller, spec *task.Spec) string {
 	down.ID, down.Notify = "", nil
 	work := l.intern(offer.ID, &tier.Work{
 		Spec: &down, Owner: caller.Name, Priority: priorityOf(spec), Preemptible: spec.Preemptible == nil || *spec.Preemptible,
+		Requires: capability.Required(spec),
 	})
 	l.admit(&Attempt[L]{Offer: offer, Direct: &Direct{Named: spec.ID != "", Notify: spec.Notify}, work: work})
 	return offer.Task

@@ -183,6 +183,9 @@ func (l *Ledger[L]) takeOffer(u *uplink[L], offer *tier.Offer, w *tier.Work) {
 		// What a coordinator says of its place in the tree is not taken on trust.
 		own := *w
 		own.Owner, own.Path, own.Inherited, own.KeptApart = u.Name, "", nil, false
+		if own.Filing.Store != "" {
+			own.Filing.Store = u.ID
+		}
 		w = &own
 	}
 	u.offered()

@@ -71,7 +71,7 @@ func (p *peon) furnish() error {
 	if err := p.journal.write(&p.record); err != nil {
 		return err
 	}
-	if err := p.workdir.claim(p.layout.Task(l.Attempt), &p.setup); err != nil {
+	if err := p.claimWorkdir(); err != nil {
 		return err
 	}
 	p.spareResultIfLow()
@@ -158,6 +158,9 @@ func (p *peon) decline(phase int64, message string) {
 	p.closeStreams()
 	p.removeInputs()
 	p.takeSpareResult()
+	if p.launch.Staged != 0 && p.workdir.path == p.layout.Task(p.launch.Attempt) {
+		_ = unix.Rename(p.workdir.path, p.layout.Staged(p.launch.Attempt)) // The master removes it.
+	}
 	p.workdir.discard()
 	answer := protocol.Record{Phase: phase, Attempt: p.record.Attempt, Message: clip(message)}
 	p.record = protocol.Record{}

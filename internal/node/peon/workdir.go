@@ -18,7 +18,20 @@ type workdir struct {
 	claimed unix.Stat_t
 }
 
-func (w *workdir) claim(path string, setup *protocol.Setup) (err error) {
+// claimWorkdir gives the attempt its directory: the one that the master has staged, or an empty one.
+func (p *peon) claimWorkdir() error {
+	w, path := &p.workdir, p.layout.Task(p.launch.Attempt)
+	if p.launch.Staged == 0 {
+		return w.claim(path, &p.setup)
+	}
+	w.discard()
+	if err := unix.Rename(p.layout.Staged(p.launch.Attempt), path); err != nil {
+		return failed("move the task's files to "+path, err)
+	}
+	return w.open(path, &p.setup)
+}
+
+func (w *workdir) claim(path string, setup *protocol.Setup) error {
 	if w.path != "" && unix.Rename(w.path, path) == nil {
 		w.path = path
 		return unix.Fstat(w.fd, &w.claimed)
@@ -27,6 +40,10 @@ func (w *workdir) claim(path string, setup *protocol.Setup) (err error) {
 	if err := unix.Mkdir(path, 0o700); err != nil {
 		return failed("make "+path, err)
 	}
+	return w.open(path, setup)
+}
+
+func (w *workdir) open(path string, setup *protocol.Setup) (err error) {
 	if w.fd, err = unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err != nil {
 		_ = unix.Rmdir(path)
 		return failed("open "+path, err)

@@ -85,6 +85,9 @@ func (r *Runner) adoptPeons(found []*peon) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.adoption.unsettled = len(found)
+	if len(found) == 0 {
+		r.discardStale()
+	}
 	for _, p := range found {
 		if r.pool.all[p] = true; p.damage != nil {
 			p.entry.Cgroups = r.setup.Cgroups // the best guess
@@ -185,8 +188,9 @@ func (r *Runner) settle(p *peon) {
 	if r.adoption.unsettled--; r.adoption.unsettled > 0 {
 		return
 	}
+	r.discardStale()
 	for _, a := range r.attempts {
-		if a.peon == nil && a.phase == 0 && !r.pool.holds(a) {
+		if a.peon == nil && a.phase == 0 && a.preparation == nil && !r.pool.holds(a) {
 			r.answerUnheld(a)
 		}
 	}
@@ -235,6 +239,11 @@ func (r *Runner) Sweep(sweep leaf.Sweep) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.adoption.swept = true
+	for id := range r.files.pins {
+		if r.attempts[id] == nil {
+			r.unpin(id, nil)
+		}
+	}
 	for id := range r.files.kept {
 		if a := r.attempts[id]; !sweep.Keep[id] && (a == nil || !a.adopted) {
 			r.files.doomed[id] = true

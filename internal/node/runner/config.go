@@ -29,6 +29,8 @@ type Config struct {
 	User string
 	// LogLimit is node.log_limit, in bytes.
 	LogLimit int64
+	// CacheLimit is cache.limit, in bytes.
+	CacheLimit int64
 
 	DeadhandTimeout  time.Duration
 	DeadhandInterval time.Duration
@@ -60,6 +62,7 @@ func (c Config) withDefaults() (_ Config, err error) {
 	}
 	c.Host = cmp.Or(c.Host, "127.0.0.1")
 	c.LogLimit = cmp.Or(c.LogLimit, 64<<20)
+	c.CacheLimit = cmp.Or(c.CacheLimit, 20<<30)
 	c.DeadhandTimeout = cmp.Or(c.DeadhandTimeout, 5*time.Minute)
 	c.DeadhandInterval = cmp.Or(c.DeadhandInterval, c.DeadhandTimeout/10)
 	c.DeadhandHost = cmp.Or(c.DeadhandHost, "127.0.0.1")

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/node/cache"
 	"github.com/tasktier/tasktier/internal/node/peon/output"
 	"github.com/tasktier/tasktier/internal/node/peon/protocol"
 	"github.com/tasktier/tasktier/internal/runner"
@@ -26,11 +27,15 @@ type files struct {
 	kept map[string]bool
 	// doomed is those to remove, each as soon as the runner no longer holds the attempt.
 	doomed map[string]bool
+	// pins has the cache entries that an earlier master kept for each attempt.
+	pins map[string][]*cache.Entry
+	// stale names what an earlier master had staged. One of its peons may yet take some, until all are settled.
+	stale []string
 }
 
 // makeDirs lets any user pass through to a name that it knows, but list nothing, and reach no peon.
 func (r *Runner) makeDirs() error {
-	for _, dir := range []string{string(r.layout), r.layout.Tasks(), r.layout.Files()} {
+	for _, dir := range []string{string(r.layout), r.layout.Tasks(), r.layout.Files(), r.layout.Staging()} {
 		if err := os.Mkdir(dir, 0o711); err == nil {
 			_ = os.Chmod(dir, 0o711) // whatever the umask
 		} else if !errors.Is(err, fs.ErrExist) {
@@ -50,7 +55,10 @@ func (r *Runner) openFiles() error {
 	if err := r.account.admit(r.config.DataDir); err != nil {
 		return err
 	}
-	r.files = files{kept: map[string]bool{}, doomed: map[string]bool{}}
+	r.files = files{kept: map[string]bool{}, doomed: map[string]bool{}, pins: map[string][]*cache.Entry{}}
+	if err := r.openCache(); err != nil {
+		return err
+	}
 	dirs, err := os.ReadDir(r.layout.Tasks())
 	if err != nil {
 		return err
@@ -60,7 +68,11 @@ func (r *Runner) openFiles() error {
 	}
 	outputs, err := os.ReadDir(r.layout.Files())
 	for _, file := range outputs {
-		if id := strings.TrimSuffix(file.Name(), filepath.Ext(file.Name())); task.CheckName("attempt", id) == nil {
+		switch id := strings.TrimSuffix(file.Name(), filepath.Ext(file.Name())); {
+		case task.CheckName("attempt", id) != nil:
+		case file.Name() == id+"."+pinsSuffix:
+			r.repin(id) // It is no sign that the attempt started.
+		default:
 			r.files.kept[id] = true
 		}
 	}

@@ -41,6 +41,11 @@ func (r *Runner) launchMessage(a *attempt) *protocol.Launch {
 		m.Env = append(m.Env, "TASK_PORT_"+task.Variable(a.Ports[i])+"="+strconv.Itoa(port.number))
 		m.Ports = append(m.Ports, int64(port.number))
 	}
+	if p := a.preparation; p != nil {
+		if m.Env = append(m.Env, p.env...); p.staged {
+			m.Staged = 1
+		}
+	}
 	ours := m.Env
 	for name, value := range a.Env {
 		variable := name + "=" + value

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/node/cache"
 	"github.com/tasktier/tasktier/internal/node/peon/proc"
 	"github.com/tasktier/tasktier/internal/node/peon/protocol"
 	"github.com/tasktier/tasktier/internal/runner"
@@ -29,6 +30,7 @@ type Runner struct {
 	boot    string
 	account account
 	setup   protocol.Setup
+	cache   *cache.Cache
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -75,6 +77,9 @@ type attempt struct {
 	overdueAt time.Time
 	ports     []port
 	health    healthState
+	// preparation is nil if it needed none. pins are the cache entries that it uses while it runs.
+	preparation *preparation
+	pins        []*cache.Entry
 }
 
 // New adopts the peons that an earlier master left in the data directory, and starts none yet.
@@ -134,7 +139,7 @@ func (r *Runner) Launch(l leaf.Launch) {
 		}
 		r.decline(a, leaf.Refused, reason, err.Error())
 	} else {
-		r.enqueue(a)
+		r.prepare(a)
 	}
 }
 
@@ -152,6 +157,10 @@ func (r *Runner) stop(a *attempt, s leaf.Stop) {
 		return
 	}
 	a.stop = &s
+	if a.preparing() {
+		a.preparation.cancel()
+		return
+	}
 	if r.dequeue(a) {
 		r.end(a, task.Run{State: task.Fail, Reason: s.Reason, Message: s.Message, FinishedAt: time.Now()})
 		return
@@ -223,7 +232,7 @@ func (r *Runner) Close() error {
 	r.mu.Unlock()
 	r.cancel()
 	r.workers.Wait()
-	return nil
+	return r.cache.Close()
 }
 
 func (r *Runner) add(l leaf.Launch) *attempt {
@@ -241,6 +250,7 @@ func (r *Runner) observe(a *attempt) {
 // end takes an attempt's final Run, and keeps it until Release.
 func (r *Runner) end(a *attempt, run task.Run) {
 	a.phase, a.run = leaf.Ended, run
+	r.unprepare(a)
 	a.freePorts()
 	close(a.over)
 	r.observe(a)
@@ -252,6 +262,7 @@ func (r *Runner) end(a *attempt, run task.Run) {
 // decline answers for an attempt that never started. Nothing of it is kept, since it may be launched again.
 func (r *Runner) decline(a *attempt, phase leaf.Phase, reason task.Reason, message string) {
 	a.phase, a.run = phase, task.Run{Reason: reason, Message: message}
+	r.unprepare(a)
 	a.freePorts()
 	close(a.over)
 	r.observe(a)

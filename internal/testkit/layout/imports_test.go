@@ -20,7 +20,7 @@ const module = "github.com/tasktier/tasktier/"
 var layers = []string{
 	"e2e", "bench", "demo", "internal/testkit", "examples", "cmd",
 	"internal/daemon", "internal/cli", "internal/api", "internal/provider", "internal/backend", "internal/node", "internal/host",
-	"internal/config", "client", "deadhand", "internal/runner", "internal/text", "internal/version",
+	"internal/config", "client", "deadhand", "internal/runner", "internal/archive", "internal/text", "internal/version",
 	firstPure, "tier/leaf", "internal/core", "autoscale", "tier/placement", "internal/core/summary", "provider", "routes", "tier", "task",
 }
 

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 
+	"github.com/tasktier/tasktier/internal/core/capability"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -27,7 +28,7 @@ func (s *Scheduler) NewTemplate(caller tier.Caller, spec *task.Spec) (*Template,
 	if spec.Preemptible != nil {
 		t.Preemptible = *spec.Preemptible
 	}
-	return t, cmp.Or(reject.UnlessAllowed(caller, t.Priority), s.notices.Admit(spec))
+	return t, cmp.Or(reject.UnlessAllowed(caller, t.Priority), capability.Storable(s.j, spec), s.notices.Admit(spec))
 }
 
 // TeamOf returns the team that a caller's new work belongs to.

@@ -35,6 +35,12 @@ func (l Layout) Tasks() string { return string(l) + "/tasks" }
 // Task is an attempt's TASK_DIR.
 func (l Layout) Task(attempt string) string { return string(l) + "/tasks/" + attempt }
 
+// Staging holds the directories that are being filled for attempts that have yet to start.
+func (l Layout) Staging() string { return string(l) + "/staging" }
+
+// Staged is what a peon moves to Task, once it has written its record.
+func (l Layout) Staged(attempt string) string { return string(l) + "/staging/" + attempt }
+
 // Files holds the attempts' output and inputs.
 func (l Layout) Files() string { return string(l) + "/files" }
 

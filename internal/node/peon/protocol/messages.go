@@ -52,6 +52,8 @@ type Launch struct {
 	LeaseNS int64
 	// Ports are only kept in the record, for the next master.
 	Ports []int64
+	// Staged is 1 if the master has made the attempt's directory, at Layout.Staged.
+	Staged int64
 }
 
 // Stop ends the attempt with a reason, unless it is ending already.
@@ -136,6 +138,7 @@ func (m *Launch) fields(c codec) codec {
 	c.textList(&m.Files)
 	c.ints(&m.MilliCPU, &m.Memory, &m.TimeoutNS, &m.GraceNS, &m.LeaseNS)
 	c.intList(&m.Ports)
+	c.ints(&m.Staged)
 	return c
 }
 
