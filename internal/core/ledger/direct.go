@@ -89,7 +89,7 @@ func (l *Ledger[L]) vetDirect(caller tier.Caller, spec *task.Spec) error {
 	case spec.Placement != nil && spec.Placement.Apart == task.ApartTier:
 		field = "placement.apart"
 	default:
-		return cmp.Or(reject.UnlessAllowed(caller, priorityOf(spec)), capability.Storable(l.j, spec), l.notices.Admit(spec))
+		return cmp.Or(reject.UnlessAllowed(caller, priorityOf(spec)), capability.Storable(l.j, spec), l.notices.Admit(caller.Name, spec))
 	}
 	return reject.Field(field, "only a coordinator can honour this, and %s is a tier master; leave it out, or submit to a coordinator", l.settings.Name)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/group"
 	"github.com/tasktier/tasktier/internal/core/history"
 	"github.com/tasktier/tasktier/internal/core/journal"
@@ -242,7 +243,7 @@ func (l *Ledger[L]) Update(a *Attempt[L], run task.Run, draining bool) {
 func (l *Ledger[L]) noteStart(a *Attempt[L]) {
 	l.j.Count(tier.Event{Kind: tier.Started, Waited: l.j.Now.Sub(a.SubmittedAt)})
 	if a.Direct != nil && a.Direct.Notify != nil {
-		l.notices.Started(a.Direct.Notify, l.status(a))
+		l.notices.Started(a.spec(), nil, l.status(a))
 	}
 }
 
@@ -256,7 +257,7 @@ func (l *Ledger[L]) tell(a *Attempt[L]) {
 
 // NoteRefusals remembers who would not take the attempt on its way down.
 func (a *Attempt[L]) NoteRefusals(refusals ...task.Refusal) {
-	for _, r := range refusals {
+	for _, r := range budget.ClipRefusals(refusals) {
 		if len(a.Report.Refusals) < maxRefusals && !slices.Contains(a.Report.Refusals, r) {
 			a.Report.Refusals = append(slices.Clip(a.Report.Refusals), r)
 		}
@@ -286,7 +287,7 @@ func (l *Ledger[L]) Finish(a *Attempt[L], run task.Run) {
 	if run.FinishedAt.IsZero() {
 		run.FinishedAt = l.j.Now
 	}
-	run.Unreachable, run.Healthy, run.DeadhandURL = false, false, ""
+	run.Message, run.Unreachable, run.Healthy, run.DeadhandURL = budget.Clip(run.Message), false, false, ""
 	a.Report.Run, a.Report.Draining, a.Report.Hold, a.Ended = run, false, nil, l.j.Serial()
 	l.countLive(a, -1)
 	l.countGroup(a, -1)
@@ -308,7 +309,7 @@ func (l *Ledger[L]) Finish(a *Attempt[L], run task.Run) {
 		return
 	}
 	if a.Direct != nil && a.Direct.Notify != nil {
-		l.notices.Post(a.Direct.Notify, l.status(a))
+		l.notices.Post(a.spec(), nil, l.status(a))
 	}
 	l.retire(a)
 }

@@ -1,9 +1,11 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/capability"
 	"github.com/tasktier/tasktier/internal/core/downlink"
 	"github.com/tasktier/tasktier/task"
@@ -45,18 +47,19 @@ func (s *Scheduler) Unreachable(a *Attempt) bool { return a.Run.Unreachable || s
 
 // workOf returns what goes down the tree with each of the task's attempts.
 func (s *Scheduler) workOf(t *Task) *tier.Work {
-	if t.work != nil {
-		return t.work
+	keeper := cmp.Or(t.like, t.Template)
+	if keeper.work != nil {
+		return keeper.work
 	}
 	spec := *t.Spec
 	spec.ID, spec.Route, spec.Retries, spec.Notify = "", "", 0, nil
 	spec.Fenced, spec.Locks, spec.LockGroup = spec.IsFenced(), nil, ""
-	t.work = &tier.Work{
+	keeper.work = &tier.Work{
 		Key: s.j.NewID(), Spec: &spec, Owner: s.settings.Name, User: t.User,
 		Route: t.Route, Priority: t.Priority, Preemptible: t.Preemptible, Requires: capability.Required(t.Spec),
 	}
-	t.Owner.Describe(t.work)
-	return t.work
+	t.Owner.Describe(keeper.work)
+	return keeper.work
 }
 
 // offer makes an attempt, from an offer that has its mode. The choice is committed before it is sent.
@@ -140,7 +143,7 @@ func (s *Scheduler) began(a *Attempt) {
 	s.startMeter(a, s.j.Now)
 	if t.Spec.Notify != nil {
 		s.Save(t)
-		s.notices.Started(t.Spec.Notify, s.Status(t))
+		s.notices.Started(t.Spec, t.Partition(), s.Status(t))
 	}
 }
 
@@ -164,7 +167,7 @@ func (t *Task) noteRefusals(refusals []task.Refusal) {
 	kept := slices.DeleteFunc(slices.Clone(t.Refusals), func(old task.Refusal) bool {
 		return slices.ContainsFunc(refusals, func(r task.Refusal) bool { return r.Path == old.Path })
 	})
-	kept = append(kept, refusals...)
+	kept = append(kept, budget.ClipRefusals(refusals)...)
 	t.Refusals = kept[max(len(kept)-keep, 0):]
 }
 

@@ -2,10 +2,10 @@ package scheduler
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/partitions"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -94,13 +94,11 @@ func DescribeEnd(run task.Run) string {
 func (s *Scheduler) Status(t *Task) task.Status {
 	status := task.Status{
 		ID: t.ID, Version: 1, Owner: t.User, Team: t.Team, Route: t.Route, Priority: t.Priority,
-		SubmittedAt: t.SubmittedAt, Spec: t.Spec.Shown(),
+		SubmittedAt: t.SubmittedAt, Spec: partitions.Show(t.Spec, t.ID, t.Partition()),
 	}
 	status.Run, status.Tier = s.Run(t)
-	status.Spec.ID = t.ID
 	traits := t.Owner.Traits()
 	status.Job, status.Stage, status.Service = traits.Job, traits.Stage, traits.Service
-	showPartition(status.Spec, t.Partition())
 	if t.Progress != nil {
 		status.Version, status.Refusals, status.Attempts = t.Version, t.Refusals, s.AttemptsOf(t)
 	}
@@ -121,34 +119,6 @@ func (s *Scheduler) AttemptsOf(t *Task) []task.Attempt {
 	}
 	slices.SortStableFunc(attempts, func(a, b task.Attempt) int { return a.Number - b.Number })
 	return attempts
-}
-
-// showPartition makes a copy of a stage's spec say what one of its tasks runs.
-func showPartition(spec *task.Spec, p *task.Partition) {
-	if p == nil {
-		return
-	}
-	spec.Command = slices.Concat(spec.Command, p.Args)
-	if len(p.Env) > 0 {
-		env := map[string]string{}
-		maps.Copy(env, spec.Env)
-		maps.Copy(env, p.Env)
-		spec.Env = env
-	}
-	if p.Node == "" && p.Key == "" {
-		return
-	}
-	var placement task.Placement
-	if spec.Placement != nil {
-		placement = *spec.Placement
-	}
-	if p.Node != "" {
-		placement.Node = p.Node
-	}
-	if p.Key != "" {
-		placement.Key = p.Key
-	}
-	spec.Placement = &placement
 }
 
 // Locate says where the output of a task's attempt is. Number 0 means the one that counts.

@@ -28,7 +28,7 @@ func (s *Scheduler) NewTemplate(caller tier.Caller, spec *task.Spec) (*Template,
 	if spec.Preemptible != nil {
 		t.Preemptible = *spec.Preemptible
 	}
-	return t, cmp.Or(reject.UnlessAllowed(caller, t.Priority), capability.Storable(s.j, spec), s.notices.Admit(spec))
+	return t, cmp.Or(reject.UnlessAllowed(caller, t.Priority), capability.Storable(s.j, spec), s.notices.Admit(caller.Name, spec))
 }
 
 // TeamOf returns the team that a caller's new work belongs to.
@@ -49,4 +49,14 @@ func (s *Scheduler) Cancel(t *Task, reason task.Reason, message string) {
 		s.Save(t)
 	}
 	s.reconcile(t)
+}
+
+// AdmitNotices returns an error if the template's tasks send notices, and their user is owed too many already.
+func (s *Scheduler) AdmitNotices(t *Template) error { return s.notices.Admit(t.User, t.Spec) }
+
+// Congested reports whether half of a route's max_pending is taken. A job or a service that has
+// something waiting there must then put nothing more in line, which leaves the rest to others.
+func (s *Scheduler) Congested(route string) bool {
+	r := s.routes[route]
+	return 2*r.pending >= r.MaxPending
 }

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/coordinator/locks"
 	"github.com/tasktier/tasktier/internal/core/timer"
 	"github.com/tasktier/tasktier/task"
@@ -24,6 +25,8 @@ type Template struct {
 
 	// work is made when it is first offered.
 	work *tier.Work
+	// like, if set, is the template whose work it shares.
+	like *Template
 }
 
 // Task is one task.
@@ -110,6 +113,9 @@ func (t *Task) Partition() *task.Partition { return t.Owner.Partition(t.Index) }
 // DropWork has the next attempt's work made afresh, since what the owner describes has changed.
 func (t *Template) DropWork() { t.work = nil }
 
+// ShareWork has the template's attempts use the work of another, which its owner must describe alike.
+func (t *Template) ShareWork(like *Template) { t.like = like }
+
 // Task returns a task that has been added and has not left the history, or nil.
 func (s *Scheduler) Task(id string) *Task { return s.tasks[id] }
 
@@ -132,10 +138,11 @@ func (s *Scheduler) finish(t *Task, run task.Run, at string) {
 	s.stopWaiting(t)
 	s.releaseLocks(t)
 	t.Touch().Outcome, t.Tier = &run, at
+	run.Message, t.Refusals = budget.Clip(run.Message), budget.ClipRefusals(t.Refusals)
 	s.Save(t)
 	s.j.Count(tier.Event{Kind: tier.Ended, Route: t.Route, Reason: run.Reason})
 	if t.Spec.Notify != nil {
-		s.notices.Post(t.Spec.Notify, s.Status(t))
+		s.notices.Post(t.Spec, t.Partition(), s.Status(t))
 	}
 	s.countRunning(t)
 	t.Owner.Ended(t)
