@@ -62,18 +62,19 @@ type Survey struct {
 	// ID is globally unique.
 	ID   string `json:"id"`
 	Gang Gang   `json:"gang"`
-	// Ranks each have these Needs, Placement, Requires and Timeout.
-	Ranks     int            `json:"ranks"`
-	Needs     task.Resources `json:"needs"`
-	Placement task.Placement `json:"placement,omitzero"`
-	Requires  []Capability   `json:"requires,omitempty"`
-	Timeout   task.Duration  `json:"timeout,omitempty"`
+	// Ranks each have these Needs, Placement, Requires, Timeout and Labels.
+	Ranks     int               `json:"ranks"`
+	Needs     task.Resources    `json:"needs"`
+	Placement task.Placement    `json:"placement,omitzero"`
+	Requires  []Capability      `json:"requires,omitempty"`
+	Timeout   task.Duration     `json:"timeout,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"`
 	// Within is a level that is yet to be passed, below one tier of which all seats must be.
 	Within string `json:"within,omitempty"`
 	// Path and Inherited are as in Work.
 	Path      string            `json:"path,omitempty"`
 	Inherited map[string]string `json:"inherited,omitempty"`
-	// Kinds lists the kinds of seat that are wanted. With none, only Capacity is.
+	// Kinds lists the kinds of seat that are wanted, from the best. With none, only Capacity is.
 	Kinds []SeatKind `json:"kinds,omitempty"`
 	// Roam lets go of the preference for seats that the gang already waits on.
 	Roam bool `json:"roam,omitempty"`
@@ -95,7 +96,7 @@ type Answer struct {
 // SeatKind is how a seat comes to be free.
 type SeatKind int
 
-// The kinds of seat, from the best.
+// The kinds of seat.
 const (
 	SeatFree SeatKind = iota
 	// SeatPreempt needs tasks to be evicted, and SeatPreemptGang the ranks of another gang.

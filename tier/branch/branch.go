@@ -61,6 +61,7 @@ type Core struct {
 	standing  tier.Standing
 	pool      *pool.Pool
 	placer
+	gangs
 	view
 }
 
@@ -71,6 +72,7 @@ func New(boot tier.Boot, settings Settings) (*Core, error) {
 		return nil, err
 	}
 	c := &Core{j: j, settings: settings, held: map[string]map[string]*attempt{}, settleBy: j.Now.Add(settleTime), placer: newPlacer()}
+	c.inquiries = map[string]*inquiry{}
 	if c.ledger, err = ledger.Open[local](j, boot, settings.Settings); err != nil {
 		return nil, err
 	}
@@ -96,6 +98,7 @@ func (c *Core) resume(a *attempt) {
 		c.unplaced = append(c.unplaced, a)
 	case child.Resume(a.Report.State, a.Cancel, a.Fenced(), func() { child.Offer(a.Work, a.Offer) }):
 		c.hold(a, child)
+		c.start(a)
 	default:
 		c.lose(a, child, "its branch was restored from a backup")
 	}
@@ -135,7 +138,7 @@ func (c *Core) Connected(peer tier.Peer) error {
 		return err
 	}
 	c.stand(c.children.Connected(peer))
-	c.regrouped = true
+	c.regrouped, c.regather = true, c.regather || len(c.ledger.Gatherings()) > 0
 	return nil
 }
 
@@ -167,6 +170,7 @@ func (c *Core) Receive(from string, m *tier.Message) {
 			c.take(a, news.Child, &news.Reports[i])
 		}
 	}
+	c.takeAnswers(&news)
 }
 
 // take applies a child's report of an attempt that it holds.
@@ -174,6 +178,7 @@ func (c *Core) take(a *attempt, child *downlink.Child, r *tier.Report) {
 	a.NoteRefusals(r.Refusals...)
 	if !r.State.Final() {
 		if r.State == task.Running || a.Report.State == task.Pending {
+			a.Report.Hold = r.Hold
 			c.ledger.Update(a, r.Run, r.Draining)
 		}
 		return
@@ -222,6 +227,7 @@ func (c *Core) Step() tier.Turn {
 	}
 	c.sweep()
 	c.placeAll()
+	c.passGangsDown(&inbox)
 	c.passOrdersDown()
 	c.pool.Tend()
 	until, limited := c.ledger.Lease()

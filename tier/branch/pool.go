@@ -74,7 +74,7 @@ type poolBranch struct{ c *Core }
 
 func (b poolBranch) State() (tier.State, string)              { return b.c.ledger.State() }
 func (b poolBranch) Drain() tier.Drain                        { return b.c.standing.Drain }
-func (b poolBranch) Demand() []tier.Demand                    { return b.c.ledger.Demand() }
+func (b poolBranch) Demand() []tier.Demand                    { return append(b.c.ledger.Demand(), b.c.growFor...) }
 func (b poolBranch) Settled() bool                            { return b.c.settled() }
 func (b poolBranch) Attempts(child string) int                { return len(b.c.held[child]) }
 func (b poolBranch) Forget(child *downlink.Child, why string) { b.c.forget(child, why) }

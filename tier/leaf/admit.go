@@ -42,16 +42,20 @@ func (c *Core) unsuited(a *attempt) string {
 	case len(a.Work.Spec.Ports) > 0 && !c.settings.Ports:
 		return fmt.Sprintf("ports: a %s tier cannot hand out ports", c.settings.Kind)
 	}
-	// The work's path and labels already take in this tier's own.
-	r := placement.NewRequest(a.Work, &a.Offer)
+	if lacks := c.lacks(placement.NewRequest(a.Work, &a.Offer)); lacks != "" {
+		return "lacks " + lacks
+	}
+	return ""
+}
+
+// lacks names what this leaf would lack even if it were empty, or returns "". The request's path and
+// labels already take in this tier's own.
+func (c *Core) lacks(r placement.Request) string {
 	r.Path = r.Path[:max(len(r.Path)-len(c.settings.Name)-1, 0)]
 	self := tier.Peer{Name: c.settings.Name, Kind: c.settings.Kind, URLs: []string{c.settings.URL}, Capabilities: r.Requires}
 	profile := *c.profile
 	profile.Labels, profile.MoreLabels = nil, false
-	if v := placement.Suits(&r, &placement.Candidate{Peer: &self, Summary: tier.Summary{Profile: &profile}}); !v.OK() {
-		return "lacks " + v.Lacks
-	}
-	return ""
+	return placement.Suits(&r, &placement.Candidate{Peer: &self, Summary: tier.Summary{Profile: &profile}}).Lacks
 }
 
 // pass is the state of one walk down the backlog.
@@ -97,7 +101,8 @@ func (c *Core) consider(a *attempt, p *pass, allowance *task.Resources) bool {
 		c.ledger.Refuse(a, task.ReasonInsufficientResources, c.profile.Message)
 		return false
 	}
-	fits := p.free.Covers(needs) && !c.coolingDown()
+	kept := c.keptFrom(a)
+	fits := p.free.Minus(kept).Covers(needs) && !c.coolingDown()
 	if fits && c.mayLaunch(a) {
 		if a.Local.waiting && a.Offer.Mode == tier.Backlog {
 			*allowance = allowance.Plus(needs)
@@ -107,9 +112,13 @@ func (c *Core) consider(a *attempt, p *pass, allowance *task.Resources) bool {
 		return false
 	}
 	why := ""
-	if !fits {
+	switch {
+	case !fits && !kept.IsZero():
+		why = "keeps its room for a gang"
+		c.reshow()
+	case !fits:
 		why = c.mayWait(a, p, allowance)
-	} else if c.j.Wake.Await(a.Local.since.Add(leaseWait)) {
+	case c.j.Wake.Await(a.Local.since.Add(leaseWait)):
 		why = "has no lease from the top of the tree, which a fenced task needs"
 	}
 	if why != "" {
@@ -161,9 +170,10 @@ func (c *Core) room(p *pass, allowance task.Resources) tier.Room {
 	if room.Turnover = c.turnover; !open {
 		return room
 	}
+	room.Backfill, room.Ganged = c.showKeeps(p), c.holdings.ganged
 	room.Free, room.Shapes = p.free, c.condition.Largest
 	room.Held, room.Preemptible = accumulate(p.held, p.free), accumulate(slices.Concat(p.held, c.holdings.yielding), p.free)
-	if !p.reserved {
+	if !p.reserved && len(c.keeps) == 0 {
 		room.Backlog = allowance
 	}
 	return room

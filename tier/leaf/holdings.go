@@ -14,7 +14,9 @@ type holdings struct {
 	// leaving is the part of used whose attempts were told to end.
 	used, leaving task.Resources
 	// yielding is the room of the other preemptible attempts, by rising priority.
-	yielding  []tier.Band
+	yielding []tier.Band
+	// ganged is the part of that which ranks have.
+	ganged    task.Resources
 	instances int
 }
 
@@ -46,6 +48,9 @@ func (h *holdings) apply(a *attempt, change func(sum, needs task.Resources) task
 	case a.Local.dismissed:
 		h.leaving = change(h.leaving, needs)
 	case a.Work.Preemptible:
+		if a.Work.Round != nil {
+			h.ganged = change(h.ganged, needs)
+		}
 		i, found := slices.BinarySearchFunc(h.yielding, a.Work.Priority, func(b tier.Band, priority int) int {
 			return cmp.Compare(b.Priority, priority)
 		})

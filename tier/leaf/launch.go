@@ -109,6 +109,7 @@ func (c *Core) describe(a *attempt) Launch {
 	if a.Fenced() {
 		launch.Lease = c.leaseEnd()
 	}
+	c.describeRank(a, &launch)
 	return launch
 }
 

@@ -58,6 +58,7 @@ type Core struct {
 	// launched is in the order of launch, and backlog in that of admission.
 	launched, backlog []*attempt
 	holdings          holdings
+	keeps             []keep
 	recent            []finish
 	turnover          uint64
 	renewed           time.Time
@@ -129,10 +130,19 @@ func (c *Core) Step() tier.Turn {
 			c.ledger.Refuse(a, task.ReasonInsufficientResources, "handed back at its owner's wish")
 		}
 	}
+	for _, a := range inbox.Started {
+		c.start(a)
+	}
+	if inbox.Regathered {
+		c.regather()
+	}
 	c.obeyDrain()
 	c.refreshProfile()
 	c.renew()
 	room := c.admit()
+	for _, s := range inbox.Surveys {
+		c.survey(s)
+	}
 	c.obeyRetire()
 	c.ledger.Step(tier.Summary{Profile: c.profile, Room: room}, false, func(a *attempt) {
 		c.j.Emit(Remove{Attempt: a.Offer.ID})
@@ -163,6 +173,10 @@ func (c *Core) Observe(o Observation) {
 	run.Path, run.Node = a.Work.Path, c.settings.Name
 	if why := c.settings.WithoutImage; why != "" && a.Work.Spec.Image != "" && (o.Phase == Running || o.Phase == Ended) {
 		run.Message = strings.TrimPrefix(run.Message+"; run on the host, not in its image: "+why, "; ")
+	}
+	if o.Phase == Held {
+		c.held(a, run, o.Hold)
+		return
 	}
 	if o.Phase == Preparing {
 		run.State, run.Reason = task.Pending, task.ReasonPreparing

@@ -33,15 +33,19 @@ func (c *Core) evict(a *attempt, message string) {
 	}
 }
 
-// compareWorth orders attempts by what their loss means: spare ones first, then by priority.
+// compareWorth orders attempts by what their loss means: spare ones first, ranks last, since each
+// takes its whole gang with it, and then by priority.
 func compareWorth(a, b *attempt) int {
-	if a.Offer.Spare != b.Offer.Spare {
-		if a.Offer.Spare {
+	kind := func(a *attempt) int {
+		switch {
+		case a.Offer.Spare:
 			return -1
+		case a.Work.Round != nil:
+			return 1
 		}
-		return 1
+		return 0
 	}
-	return cmp.Compare(a.Work.Priority, b.Work.Priority)
+	return cmp.Or(cmp.Compare(kind(a), kind(b)), cmp.Compare(a.Work.Priority, b.Work.Priority))
 }
 
 // evictable returns the attempts that this priority may end: the least worth, then the youngest, first.

@@ -37,6 +37,8 @@ type Launch struct {
 	Files          []task.File
 	Setup, Outputs []string
 	Filing         tier.Filing
+	// Rank is set for a rank of a gang.
+	Rank *Rank
 }
 
 // Adopt is the effect that a rebuilt core gives for each attempt that it may have launched. The
@@ -73,7 +75,7 @@ type Remove struct{ Attempt string }
 // was not adopted, and removes those that are not in Keep either.
 type Sweep struct{ Keep map[string]bool }
 
-// Effect marks Launch, and so Adopt, as an effect.
+// Effect marks Launch, and so Adopt and Start, as an effect.
 func (Launch) Effect() {}
 
 // Effect marks Stop as an effect.
@@ -110,6 +112,8 @@ const (
 	// Preparing has a Message, and may be repeated or left out. The attempt holds its room and has not
 	// started, so any phase may follow.
 	Preparing
+	// Held has a Hold, and may be repeated. The attempt is a rank that is ready, and waits for its Start.
+	Held
 )
 
 // Observation is news of one attempt, from the runner.
@@ -117,6 +121,7 @@ type Observation struct {
 	Attempt string
 	Phase   Phase
 	Run     task.Run
+	Hold    *tier.Hold
 }
 
 // Condition is news of the runner as a whole.

@@ -59,3 +59,6 @@ func (c *Child) SetAside(amount task.Resources) {
 		c.refresh()
 	}
 }
+
+// Regathering reports whether View has yet to reflect the last Gather.
+func (c *Child) Regathering() bool { return c.orders[gatheringsID] != nil }

@@ -141,7 +141,7 @@ func (p *Pool) review(m *machine) {
 	}
 	room := &m.child.View.Room
 	switch {
-	case room.Attempts > 0 || p.branch.Attempts(m.Child) > 0 || !m.reachable():
+	case room.Attempts > 0 || len(room.Held) > 0 || p.branch.Attempts(m.Child) > 0 || !m.reachable():
 		m.idleSince = time.Time{}
 	case m.idleSince.IsZero() || room.Turnover != m.turnover:
 		m.idleSince = p.j.Now
