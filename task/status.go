@@ -131,6 +131,8 @@ type Status struct {
 	SubmittedAt time.Time `json:"submitted_at,omitzero"`
 	Spec        *Spec     `json:"spec,omitempty"`
 	Refusals    []Refusal `json:"refusals,omitempty"`
+	// Placed says why a coordinator's task ran where it did.
+	Placed string `json:"placed,omitempty"`
 	// Attempts lists those that a leaf tried to start.
 	Attempts []Attempt `json:"attempts,omitempty"`
 }
@@ -171,10 +173,12 @@ type Page struct {
 	Next  string   `json:"next,omitempty"`
 }
 
-// Waiting is tasks of one route, priority and shape that wait for one reason.
+// Waiting is one user's tasks of one route, priority and shape that wait for one reason.
 type Waiting struct {
 	Route     string    `json:"route"`
 	Priority  int       `json:"priority"`
+	Owner     string    `json:"owner,omitempty"`
+	Team      string    `json:"team,omitempty"`
 	Resources Resources `json:"resources"`
 	Count     int       `json:"count"`
 	Reason    Reason    `json:"reason"`

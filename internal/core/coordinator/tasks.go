@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/internal/core/row"
 	"github.com/tasktier/tasktier/task"
@@ -50,3 +51,14 @@ func (c *Core) Tallies() map[string]*row.Tally {
 	c.Tally(tallies)
 	return tallies
 }
+
+func (c *Core) eachWaiting(visit func(scheduler.Waiters)) {
+	c.EachWaiting(visit)
+	c.EachUnqueued(visit)
+}
+
+// Queue returns every task that is PENDING: first what waits for room, in the order in which it is served.
+func (c *Core) Queue() []task.Waiting { return scheduler.ListWaiting(c.eachWaiting) }
+
+// Teams returns every team, by name.
+func (c *Core) Teams() []task.Team { return c.DescribeTeams(c.eachWaiting) }

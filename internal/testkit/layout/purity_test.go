@@ -10,7 +10,7 @@ import (
 
 // harmless lists what a pure package may import from outside the module.
 var harmless = []string{
-	"bytes", "cmp", "container/heap", "context", "crypto/sha256", "encoding/hex", "encoding/json", "errors", "fmt", "iter", "maps", "math", "math/bits",
+	"bytes", "cmp", "container/heap", "container/list", "context", "crypto/sha256", "encoding/hex", "encoding/json", "errors", "fmt", "iter", "maps", "math", "math/bits",
 	"net/url", "reflect", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8", "github.com/goccy/go-json",
 }
 

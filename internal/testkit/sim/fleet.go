@@ -66,7 +66,7 @@ func (w *World) Node(m Master) *Daemon {
 
 // Coordinator adds a coordinator whose tiers have the names of their masters.
 func (w *World) Coordinator(name string, table []routes.Route, tiers ...*Daemon) *Daemon {
-	settings := coordinator.Settings{Name: name, Tiers: map[string]coordinator.Tier{}, History: w.History}
+	settings := coordinator.Settings{Name: name, Tiers: map[string]coordinator.Tier{}, History: w.History, Teams: w.Teams}
 	for _, t := range tiers {
 		settings.Tiers[t.Peer.Name] = coordinator.Tier{URLs: t.Peer.URLs, LostAfter: w.LostAfter}
 	}

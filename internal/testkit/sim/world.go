@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/capability"
+	"github.com/tasktier/tasktier/internal/core/coordinator/teams"
 	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/leaf"
 )
@@ -31,6 +32,8 @@ type World struct {
 	History                       tier.History
 	// Capabilities is what the daemons that are added know of. With none they are of an old release.
 	Capabilities []tier.Capability
+	// Teams goes into the settings of coordinators that are added.
+	Teams teams.Settings
 	// Behave says how long an attempt runs, and its exit code. By default its command says: see Command.
 	Behave func(node *Daemon, launch leaf.Launch) (time.Duration, int)
 	// Tamper, if set, replaces each message as it is delivered. It is for showing that the checkers work.

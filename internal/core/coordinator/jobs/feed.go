@@ -1,11 +1,27 @@
 package jobs
 
 import (
+	"cmp"
+	"math"
 	"slices"
-	"strings"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 )
+
+// manyFeeds is how many feeds a stage may have for its max_parallel to take them in and out of the queue.
+// Any more stay in it, and are paused.
+const manyFeeds = 32
+
+// feeding is a stage's feeds.
+type feeding struct {
+	// feeds is in the order in which their pins were first seen, and has the first inFeeds partitions.
+	feeds     []*feed
+	feedByPin map[string]*feed
+	inFeeds   int
+	// allowance is how many tasks each feed was last let start. Altered has those whose count has changed since.
+	allowance int
+	altered   []*feed
+}
 
 // feed stands in the queue for the tasks of a stage that were never offered. Partitions that are
 // pinned have a feed for each node, so that a full node holds up no other.
@@ -15,10 +31,7 @@ type feed struct {
 	// next is unmade, and left are.
 	indices    []int
 	next, left int
-}
-
-func (s *stage) findFeed(pin string) (int, bool) {
-	return slices.BinarySearchFunc(s.feeds, pin, func(f *feed, pin string) int { return strings.Compare(f.Pin, pin) })
+	altered    bool
 }
 
 // feedOf returns the feed of a task, or with index -1 one that is in the queue. It may be nil.
@@ -27,28 +40,43 @@ func (s *stage) feedOf(index int) *feed {
 		if i := slices.IndexFunc(s.feeds, func(f *feed) bool { return f.Queued() }); i >= 0 {
 			return s.feeds[i]
 		}
-	} else if i, found := s.findFeed(s.PinOf(index)); found {
-		return s.feeds[i]
+		return nil
 	}
-	return nil
+	return s.feedByPin[s.PinOf(index)]
 }
 
 func (s *stage) fed() bool { return s.feedOf(-1) != nil }
 
+func (s *stage) addFeed(pin string) *feed {
+	if s.feedByPin == nil {
+		s.feedByPin = map[string]*feed{}
+	}
+	f := &feed{Feed: scheduler.Feed{Template: s.Template, Owner: s, Pin: pin}}
+	s.feeds, s.feedByPin[pin] = append(s.feeds, f), f
+	return f
+}
+
 // extendFeeds gives the tasks that no feed has yet to theirs.
 func (s *stage) extendFeeds() {
 	if s.Plain > 0 && len(s.feeds) == 0 {
-		s.feeds = []*feed{{Feed: scheduler.Feed{Template: s.Template, Owner: s}, left: s.Unmade()}}
+		s.countInFeed(s.addFeed(""), s.Unmade())
 	}
 	for ; s.inFeeds < len(s.partitions); s.inFeeds++ {
-		pin := s.PinOf(s.inFeeds)
-		i, found := s.findFeed(pin)
-		if !found {
-			s.feeds = slices.Insert(s.feeds, i, &feed{Feed: scheduler.Feed{Template: s.Template, Owner: s, Pin: pin}})
+		f := s.feedOf(s.inFeeds)
+		if f == nil {
+			f = s.addFeed(s.PinOf(s.inFeeds))
 		}
-		if f := s.feeds[i]; s.IsUnmade(s.inFeeds) {
-			f.indices, f.left = append(f.indices, s.inFeeds), f.left+1
+		if s.IsUnmade(s.inFeeds) {
+			f.indices = append(f.indices, s.inFeeds)
+			s.countInFeed(f, 1)
 		}
+	}
+}
+
+// countInFeed adds to the tasks that a feed has left. The queue hears of it at the next refeed.
+func (s *stage) countInFeed(f *feed, n int) {
+	if f.left += n; !f.altered {
+		f.altered, s.altered = true, append(s.altered, f)
 	}
 }
 
@@ -60,29 +88,56 @@ func (f *feed) behind(index int) int {
 	return max(index-f.next, 0)
 }
 
+func (s *stage) atMaxParallel() bool { return s.Spec.MaxParallel > 0 && s.active >= s.Spec.MaxParallel }
+
 // refeed puts a stage's feeds in the queue, or takes them out, by how many tasks it may start.
 func (m *Manager) refeed(s *stage) {
 	s.extendFeeds()
-	for _, f := range s.feeds {
-		m.weigh(s, f)
+	allowance, pauses := cmp.Or(s.Spec.MaxParallel, math.MaxInt), s.Spec.MaxParallel > 0 && len(s.feeds) > manyFeeds
+	switch {
+	case !s.released || s.Rest != nil || s.lockWaiting > 0:
+		allowance = 0
+	case pauses:
+		m.scheduler.Reconsider()
+	case s.Spec.MaxParallel > 0:
+		allowance -= s.active
+	}
+	feeds := s.altered
+	if allowance != s.allowance {
+		feeds = s.feeds
+	}
+	s.allowance, s.altered = allowance, nil
+	for _, f := range feeds {
+		if f.altered = false; pauses {
+			f.Paused = s.atMaxParallel
+		}
+		m.scheduler.SetWeight(&f.Feed, min(f.left, allowance), f.left)
 	}
 }
 
-func (m *Manager) weigh(s *stage, f *feed) {
-	weight := f.left
-	if s.Spec.MaxParallel > 0 {
-		weight = min(weight, s.Spec.MaxParallel-s.active)
+// EachUnqueued passes on the tasks that stages have yet to make, and that no feed in the queue stands for.
+func (m *Manager) EachUnqueued(visit func(scheduler.Waiters)) {
+	for _, jb := range m.jobListing.From(0) {
+		if jb.Outcome != nil {
+			continue
+		}
+		for _, s := range jb.stages {
+			n := s.Unmade()
+			for _, f := range s.feeds {
+				if f.Queued() {
+					n -= f.left
+				}
+			}
+			if t := s.Template; n > 0 && s.Rest == nil {
+				visit(scheduler.Waiters{Template: t, Needs: t.Spec.Needs(), Count: n, Since: t.SubmittedAt, Why: s.whyUnqueued})
+			}
+		}
 	}
-	if !s.released || s.Rest != nil || s.lockWaiting > 0 {
-		weight = 0
-	}
-	m.scheduler.SetWeight(&f.Feed, weight)
 }
 
 // Next implements scheduler.Owner.
 func (s *stage) Next(pin string) *scheduler.Task {
-	i, _ := s.findFeed(pin)
-	m, f := s.manager, s.feeds[i]
+	m, f := s.manager, s.feedByPin[pin]
 	for ; ; f.next++ {
 		index := f.next
 		if f.indices != nil {
@@ -92,11 +147,8 @@ func (s *stage) Next(pin string) *scheduler.Task {
 			continue
 		}
 		t := m.makeTask(s, index)
-		if f.next++; s.Spec.MaxParallel > 0 {
-			m.refeed(s)
-		} else {
-			m.weigh(s, f)
-		}
+		f.next++
+		m.refeed(s)
 		return t
 	}
 }

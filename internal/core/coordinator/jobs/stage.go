@@ -64,9 +64,7 @@ type stage struct {
 	// active counts those that have not ended, of which some are running, and some waiting.
 	active, running, waiting, lockWaiting int
 	succeeded, failed                     int
-	// feeds is by pin, and has the first inFeeds partitions.
-	feeds   []*feed
-	inFeeds int
+	feeding
 	// released is whether its tasks may start, and satisfied whether all that it follows succeeded.
 	released, satisfied bool
 	unsettled           bool
@@ -122,7 +120,7 @@ func (m *Manager) makeTask(s *stage, index int) *scheduler.Task {
 	s.tasks[index] = t
 	s.activate(t)
 	if f := s.feedOf(index); f != nil {
-		f.left--
+		s.countInFeed(f, -1)
 	}
 	return t
 }
@@ -144,7 +142,7 @@ func (m *Manager) newStage(caller tier.Caller, spec *task.Stage) (*stage, error)
 	s := &stage{plan: plan{Spec: *spec, Template: t, Digest: digest(spec), Packs: spec.Packs()}, partitions: spec.Partitions}
 	s.Plain = spec.Size() - len(spec.Partitions)
 	s.Spec.Task, s.Spec.Partitions, s.Spec.Inputs = task.Spec{}, nil, nil
-	return s, cmp.Or(checkDistinct(spec.Inputs), m.scheduler.Admit(t.Route, 1))
+	return s, cmp.Or(checkDistinct(spec.Inputs), m.scheduler.AdmitInTeam(t, 1), m.scheduler.Admit(t.Route, 1))
 }
 
 // addStage puts a new stage in a job, which must then be rewired.
@@ -161,7 +159,7 @@ func (m *Manager) addStage(jb *job, s *stage, inputs []task.Input) {
 
 func (m *Manager) enterStage(jb *job, s *stage) {
 	s.manager, s.job, s.tasks, jb.byName[s.Spec.Name] = m, jb, map[int]*scheduler.Task{}, s
-	jb.stages = append(jb.stages, s)
+	jb.stages, s.Template.Team = append(jb.stages, s), jb.Team
 	m.catalog.AddSeries(s)
 }
 

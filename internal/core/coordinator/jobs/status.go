@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/internal/core/row"
 	"github.com/tasktier/tasktier/task"
@@ -53,7 +54,8 @@ func (m *Manager) jobStatus(jb *job) task.JobStatus {
 			Pending: sum.Pending + n.Pending, Running: sum.Running + n.Running,
 			Success: sum.Success + n.Success, Fail: sum.Fail + n.Fail, Skipped: sum.Skipped + n.Skipped,
 		}
-		if status.State == task.Pending && (status.Reason == "" || status.Reason == task.ReasonDependency) && stage.State == task.Pending {
+		waits := !stage.State.Final() && stage.Reason != "" && (n.Pending > 0 || status.State == task.Pending)
+		if waits && (status.Reason == "" || (status.Reason == task.ReasonDependency && stage.Reason != task.ReasonDependency)) {
 			status.Reason, status.Message = stage.Reason, stage.Message
 		}
 		status.Stages = append(status.Stages, stage)
@@ -99,11 +101,9 @@ func (m *Manager) stageStatus(s *stage) task.StageStatus {
 	switch {
 	case s.Outcome != nil:
 		run, status.State = *s.Outcome, s.Outcome.State
-	case s.running > 0:
-	case s.active > 0 && s.active <= maxFailures:
-		run, _ = m.scheduler.Run(s.activeTasks()[0])
+	case s.running > 0 && status.Counts.Pending == 0:
 	default:
-		run = s.WhyUnmade(-1)
+		run = s.whyWaiting()
 	}
 	if status.Reason, status.Message = run.Reason, run.Message; s.Outcome == nil && !s.begun() {
 		status.State = task.Pending
@@ -111,18 +111,40 @@ func (m *Manager) stageStatus(s *stage) task.StageStatus {
 	return status
 }
 
+// whyWaiting explains the stage's first task that is PENDING.
+func (s *stage) whyWaiting() task.Run {
+	var first *scheduler.Task
+	if s.active > s.running && (s.active <= maxFailures || s.Unmade() == 0) {
+		for _, t := range s.unended {
+			if (first == nil || t.Index < first.Index) && s.manager.scheduler.State(t) == task.Pending {
+				first = t
+			}
+		}
+	}
+	if first == nil {
+		return s.WhyUnmade(-1)
+	}
+	run, _ := s.manager.scheduler.Run(first)
+	return run
+}
+
 // WhyUnmade implements scheduler.Owner. Index -1 stands for the first such.
 func (s *stage) WhyUnmade(index int) task.Run {
-	run := task.Run{State: task.Pending, Reason: task.ReasonDependency}
-	f := s.feedOf(index)
-	switch i := slices.IndexFunc(s.after, func(before *stage) bool { return !before.succeeds() }); {
-	case f != nil && f.Queued():
+	if f := s.feedOf(index); f != nil && f.Queued() && !s.atMaxParallel() {
 		return s.manager.scheduler.ExplainFeed(&f.Feed, f.behind(index))
-	case i >= 0:
+	}
+	return s.whyUnqueued()
+}
+
+// whyUnqueued says what keeps the stage's unmade tasks out of the queue.
+func (s *stage) whyUnqueued() task.Run {
+	run := task.Run{State: task.Pending, Reason: task.ReasonDependency}
+	switch i := slices.IndexFunc(s.after, func(before *stage) bool { return !before.succeeds() }); {
+	case i >= 0 && !s.released:
 		run.Message = "waits for the stage " + s.after[i].Spec.Name
 	case s.lockWaiting > 0:
 		run.Reason, run.Message = task.ReasonLock, "waits for its locks, behind other tasks of its stage"
-	case s.Spec.MaxParallel > 0 && s.active >= s.Spec.MaxParallel:
+	case s.atMaxParallel():
 		run.Message = fmt.Sprintf("waits for one of its stage's tasks to end: max_parallel is %d", s.Spec.MaxParallel)
 	case !s.Sealed && s.active == 0:
 		run.Message = "waits for inputs, or to be sealed"

@@ -52,7 +52,8 @@ func (p *Tasks) Submit(caller tier.Caller, specs []*task.Spec) (ids []string, cr
 		}
 		route := templates[i].Route
 		added[route]++
-		return cmp.Or(p.catalog.CheckUnreserved(specs[i].ID), p.scheduler.Admit(route, added[route]))
+		created++
+		return cmp.Or(p.catalog.CheckUnreserved(specs[i].ID), p.scheduler.AdmitInTeam(templates[i], created), p.scheduler.Admit(route, added[route]))
 	})
 	if err != nil {
 		return nil, 0, err
@@ -64,7 +65,6 @@ func (p *Tasks) Submit(caller tier.Caller, specs []*task.Spec) (ids []string, cr
 			template.Serial = p.j.Serial()
 			p.j.Put(catalog.TaskPrefix+ids[i], template)
 			p.scheduler.Wait(p.add(ids[i], template))
-			created++
 		}
 	}
 	return ids, created, nil

@@ -1,12 +1,13 @@
-// Package queue owns the order in which waiting tasks are served. They wait in classes, of those that
-// would get the same answer from a tier, and a pass looks only at the head of each class, so its cost
-// does not grow with what is queued. It knows nothing of what a task belongs to.
+// Package queue owns the order in which waiting tasks are served: by priority, then by the standing of
+// their team, then by the turn of their user, then by age. Tasks that would get the same answer from a
+// tier are a class, and one user's tasks of a class are a line. A pass looks only at the heads of lines
+// that might fit, so its cost does not grow with what is queued. It knows nothing of what a task belongs to.
 package queue
 
 import (
 	"iter"
-	"maps"
 	"slices"
+	"time"
 
 	"github.com/tasktier/tasktier/internal/core/minheap"
 )
@@ -22,42 +23,75 @@ type Key struct {
 	Spare bool
 }
 
+// band is less for what is served first.
+func (k *Key) band() int64 {
+	if k.Spare {
+		return 1<<40 - int64(k.Priority)
+	}
+	return -int64(k.Priority)
+}
+
 // Item is what waits: one task, or something that stands for many.
-type Item[T any] interface {
-	// Before orders the items of one priority. It must not change while they wait.
-	Before(T) bool
+type Item interface {
+	// Rank must not change while the item waits.
+	Rank() Rank
 }
 
 // Queue holds items of type T. D is what the caller keeps with each class. The zero Queue is empty.
-type Queue[T Item[T], D any] struct {
+type Queue[T Item, D any] struct {
 	classes map[Key]*Class[T, D]
-	// emptied counts the times that a class has lost its last item.
-	emptied uint64
+	// unused has the classes that may have nothing left, for the next pass to drop.
+	unused []*Class[T, D]
+	lines  int
+	order[T, D]
+	sleepers[T, D]
 }
 
 // Class is the items of one route, priority and shape.
-type Class[T Item[T], D any] struct {
+type Class[T Item, D any] struct {
 	Key  Key
 	Data D
-	// Offered counts its tasks that have left the line and may come back. The class is kept while any has.
-	Offered int
+	// Need must be set before an item is added. Change it through SetNeed.
+	Need Need
 
-	line minheap.Heap[*Place[T, D]]
-	// count is the tasks in line. Tickets counts all that ever joined.
-	count, tickets int
+	lines          []*Line[T, D]
+	count, offered int
+	// unfitIn is the last pass in which it was found not to fit.
+	unfitIn uint64
+}
+
+// Line is one user's items of a class.
+type Line[T Item, D any] struct {
+	Class *Class[T, D]
+	// Owed and Ahead are the caller's.
+	Owed  time.Time
+	Ahead int
+
+	lane   *lane[T, D]
+	node   node[T, D]
+	places minheap.Heap[*Place[T, D]]
+	// count is the tasks that may start, and total all that wait. Tickets counts all that ever joined.
+	count, total, tickets int
+	// inClass is its index in the class's lines.
+	inClass  int
+	state    state
+	dirty    bool
+	missedIn uint64
 }
 
 // Place is one item's place in line.
-type Place[T Item[T], D any] struct {
-	Item  T
-	Class *Class[T, D]
+type Place[T Item, D any] struct {
+	Item T
+	Line *Line[T, D]
 
-	ticket        int
-	index, weight int32
+	ticket               int
+	index, weight, total int32
 }
 
 // Before implements minheap.Item.
-func (p *Place[T, D]) Before(other *Place[T, D]) bool { return p.Item.Before(other.Item) }
+func (p *Place[T, D]) Before(other *Place[T, D]) bool {
+	return p.Item.Rank().compare(other.Item.Rank()) < 0
+}
 
 // SetIndex implements minheap.Item.
 func (p *Place[T, D]) SetIndex(index int) { p.index = int32(index) }
@@ -65,50 +99,63 @@ func (p *Place[T, D]) SetIndex(index int) { p.index = int32(index) }
 // InLine reports whether the place has yet to be removed.
 func (p *Place[T, D]) InLine() bool { return p.index >= 0 }
 
-// Weight is how many tasks the place stands for.
+// Weight is how many of the place's tasks may start now.
 func (p *Place[T, D]) Weight() int { return int(p.weight) }
 
-// SetWeight changes how many tasks the place stands for.
-func (p *Place[T, D]) SetWeight(weight int) {
-	p.Class.count += weight - int(p.weight)
-	p.weight = int32(weight)
+// SetWeight says how many of the place's tasks may start now, and how many it stands for in all.
+func (p *Place[T, D]) SetWeight(weight, total int) {
+	p.Line.Class.count += weight - int(p.weight)
+	p.Line.count += weight - int(p.weight)
+	p.Line.total += total - int(p.total)
+	p.weight, p.total = int32(weight), int32(total)
 }
 
 // Advance notes that the first of the place's tasks has been served.
 func (p *Place[T, D]) Advance() { p.ticket++ }
 
-// Ahead is roughly how many tasks of its class go before the one that is so many behind the place's first.
+// Ahead is roughly how many tasks of its line go before the one that is so many behind the place's first.
 func (p *Place[T, D]) Ahead(behind int) int {
-	return min(max(p.ticket-p.Class.Head().ticket, 0)+behind, p.Class.count-1)
+	return min(max(p.ticket-p.Line.Head().ticket, 0)+behind, p.Line.total-1)
 }
 
 // Head returns the first place in line, or nil.
-func (cl *Class[T, D]) Head() *Place[T, D] {
-	if len(cl.line) == 0 {
+func (l *Line[T, D]) Head() *Place[T, D] {
+	if len(l.places) == 0 {
 		return nil
 	}
-	return cl.line[0]
+	return l.places[0]
 }
 
 // Places yields every place in line, in no order.
-func (cl *Class[T, D]) Places() iter.Seq[*Place[T, D]] { return slices.Values(cl.line) }
+func (l *Line[T, D]) Places() iter.Seq[*Place[T, D]] { return slices.Values(l.places) }
 
-// Count is how many tasks are in line.
+// Count is how many of the line's tasks may start now.
+func (l *Line[T, D]) Count() int { return l.count }
+
+// Total is how many tasks wait in the line.
+func (l *Line[T, D]) Total() int { return l.total }
+
+// User returns whose line it is.
+func (l *Line[T, D]) User() string { return l.lane.member.name }
+
+// Siblings counts the lines of the line's user.
+func (l *Line[T, D]) Siblings() int { return l.lane.member.lines }
+
+// Lines returns the class's lines, of which some may have been emptied since the last pass.
+func (cl *Class[T, D]) Lines() []*Line[T, D] { return cl.lines }
+
+// Count is how many of the class's tasks may start now.
 func (cl *Class[T, D]) Count() int { return cl.count }
 
-// Before reports whether the class is served before another. Neither may be empty.
-func (cl *Class[T, D]) Before(other *Class[T, D]) bool {
-	switch {
-	case cl.Key.Spare != other.Key.Spare:
-		return other.Key.Spare
-	case cl.Key.Priority != other.Key.Priority:
-		return cl.Key.Priority > other.Key.Priority
-	}
-	return cl.line[0].Before(other.line[0])
-}
+// Offered counts the class's tasks that have left the queue and may come back.
+func (cl *Class[T, D]) Offered() int { return cl.offered }
 
-// SetIndex implements minheap.Item.
-func (*Class[T, D]) SetIndex(int) {}
+// CountOffered adds to a class's Offered. The class is kept while it has any.
+func (q *Queue[T, D]) CountOffered(cl *Class[T, D], n int) {
+	if cl.offered += n; cl.offered == 0 && len(cl.lines) == 0 {
+		q.unused = append(q.unused, cl)
+	}
+}
 
 // Class returns the class of a key, and whether it is new.
 func (q *Queue[T, D]) Class(key Key) (*Class[T, D], bool) {
@@ -122,65 +169,45 @@ func (q *Queue[T, D]) Class(key Key) (*Class[T, D], bool) {
 	return q.classes[key], true
 }
 
-// Add puts in line an item that stands for so many tasks.
-func (q *Queue[T, D]) Add(cl *Class[T, D], item T, weight int) *Place[T, D] {
-	p := &Place[T, D]{Item: item, Class: cl, ticket: cl.tickets}
-	cl.tickets += weight
-	cl.line.Add(p)
-	p.SetWeight(weight)
+// SetNeed changes what a class asks of the room.
+func (q *Queue[T, D]) SetNeed(cl *Class[T, D], need Need) {
+	cl.Need = need
+	for _, l := range cl.lines {
+		q.touch(l)
+	}
+}
+
+// Add puts in a user's line an item that stands for so many tasks.
+func (q *Queue[T, D]) Add(cl *Class[T, D], team, user string, item T, weight, total int) *Place[T, D] {
+	l := q.lineOf(cl, team, user)
+	p := &Place[T, D]{Item: item, Line: l, ticket: l.tickets}
+	l.tickets += total
+	l.places.Add(p)
+	if p.SetWeight(weight, total); p.index == 0 {
+		q.touch(l)
+	}
 	return p
 }
 
 // Remove takes a place out of line.
 func (q *Queue[T, D]) Remove(p *Place[T, D]) {
-	p.Class.line.Remove(int(p.index))
-	if p.SetWeight(0); len(p.Class.line) == 0 {
-		q.emptied++
+	if p.index == 0 {
+		q.touch(p.Line)
 	}
+	p.Line.places.Remove(int(p.index))
+	p.SetWeight(0, 0)
 }
 
-// Classes yields every class, in no order. Some may be empty.
-func (q *Queue[T, D]) Classes() iter.Seq[*Class[T, D]] { return maps.Values(q.classes) }
+// Len counts the lines.
+func (q *Queue[T, D]) Len() int { return q.lines }
 
-// Sorted returns the classes that have tasks in line, in the order in which they are served.
-func (q *Queue[T, D]) Sorted() []*Class[T, D] {
-	classes := slices.DeleteFunc(slices.Collect(q.Classes()), (*Class[T, D]).empty)
-	slices.SortFunc(classes, func(a, b *Class[T, D]) int {
-		if a.Before(b) {
-			return -1
-		}
-		return 1
-	})
-	return classes
-}
-
-func (cl *Class[T, D]) empty() bool { return len(cl.line) == 0 }
-
-// Serve makes one pass: it gives serve the first class, again and again, and leaves out each for which
-// serve has returned false. It reports whether it stopped because serve returned true limit times.
-func (q *Queue[T, D]) Serve(limit int, serve func(*Class[T, D]) bool) bool {
-	maps.DeleteFunc(q.classes, func(_ Key, cl *Class[T, D]) bool { return cl.empty() && cl.Offered == 0 })
-	turns := minheap.Heap[*Class[T, D]](slices.DeleteFunc(slices.Collect(q.Classes()), (*Class[T, D]).empty))
-	turns.Init()
-	for len(turns) > 0 && limit > 0 {
-		emptied, cl := q.emptied, turns[0]
-		served := serve(cl)
-		if served {
-			limit--
-		}
-		if cl.empty() {
-			emptied++
-		}
-		if !served || cl.empty() {
-			turns[0], turns = turns[len(turns)-1], turns[:len(turns)-1]
-		}
-		if q.emptied != emptied {
-			// Serving one class may empty another, as when a stage reaches its max_parallel.
-			turns = slices.DeleteFunc(turns, (*Class[T, D]).empty)
-			turns.Init()
-		} else if len(turns) > 0 {
-			turns.Fix(0)
-		}
+// Lines yields the lines in the order in which they are served, with or without those that are shelved.
+// The queue must not change meanwhile.
+func (q *Queue[T, D]) Lines(withShelved bool) iter.Seq[*Line[T, D]] {
+	return func(yield func(*Line[T, D]) bool) {
+		q.sort()
+		q.root.walk(func(n *node[T, D]) bool { return withShelved || n.suited }, func(l *Line[T, D]) bool {
+			return (!withShelved && l.state == shelved) || yield(l)
+		})
 	}
-	return len(turns) > 0
 }

@@ -85,6 +85,7 @@ func (s *Scheduler) offer(t *Task, at string, child *downlink.Child, offer tier.
 func (s *Scheduler) track(t *Task, a *Attempt) {
 	a.task, a.since, s.attempts[a.Offer.ID] = t, s.j.Now, a
 	s.countInTier(a, 1)
+	s.Team(t.Template).Charge(a.Needs())
 	if a.Offer.Mode == tier.Reserve && a.Run.State == task.Pending {
 		s.reserved = append(s.reserved, a)
 	}
@@ -183,6 +184,8 @@ func (s *Scheduler) retire(a *Attempt) {
 	delete(s.attempts, a.Offer.ID)
 	t.Live = slices.DeleteFunc(t.Live, func(other *Attempt) bool { return other == a })
 	s.countInTier(a, -1)
+	s.Team(t.Template).Refund(a.Needs())
+	s.stale = s.stale || s.Team(t.Template).HasQuota()
 	s.leaveClass(a)
 	if s.charge(a); a.tried() {
 		t.Number = max(t.Number, a.Offer.Number)
@@ -197,6 +200,7 @@ func (a *Attempt) tried() bool {
 
 // abandon gives up on an attempt that may be running, and leaves an order to end it.
 func (s *Scheduler) abandon(a *Attempt, reason task.Reason, message string) {
+	s.chargeUntilGone(a)
 	a.Run, a.abandoned = s.childOf(a).Abandon(a.Offer.ID, false, a.Run, reason, message), true
 	s.retire(a)
 	// It may have started unheard of, so its number is not used again.

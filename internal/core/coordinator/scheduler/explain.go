@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/downlink"
 	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
-	"github.com/tasktier/tasktier/tier/placement"
 )
 
 // explanation is why a class waits. It is worked out when someone asks, at most once a turn.
@@ -20,8 +20,6 @@ type explanation struct {
 	reason   task.Reason
 	message  string
 	refusals []task.Refusal
-	// ahead counts the tasks of other classes that go first.
-	ahead int
 }
 
 // verdict is the reason with which the class's tasks fail, if they do not wait.
@@ -56,16 +54,17 @@ func (f finding) String() string {
 	return strings.Join(parts, ", ")
 }
 
-func (s *Scheduler) explain(cl *class) *explanation {
+func (s *Scheduler) explain(l *line) *explanation {
+	cl, growing := l.Class.Data, s.growing(l)
 	x := &cl.explained
 	if x.turn == s.turn && x.reason != "" {
 		return x
 	}
-	*x = explanation{turn: s.turn, ahead: s.countAhead(cl)}
+	*x = explanation{turn: s.turn}
 	parts, reasons := []string{"needs " + cl.request.Needs.String()}, map[task.Reason]bool{}
 	tiers := s.tiersOf(cl.route)
 	for _, name := range tiers {
-		f, path := s.examine(cl, name), name
+		f, path := s.examine(l, name), name
 		if child := s.child(name); child != nil {
 			path = child.Peer.Name
 		}
@@ -82,8 +81,8 @@ func (s *Scheduler) explain(cl *class) *explanation {
 		x.reason, parts = task.ReasonUnsatisfiable, append(parts, "the coordinator has no tiers")
 	case reasons[task.ReasonStarting]:
 		x.reason = task.ReasonStarting
-	case cl.growing != "":
-		x.reason, parts = task.ReasonGrowing, append(parts, "the tier "+cl.growing+" is asked to grow")
+	case growing != "":
+		x.reason, parts = task.ReasonGrowing, append(parts, "the tier "+growing+" is asked to grow")
 	case reasons[task.ReasonInsufficientResources]:
 		x.reason = task.ReasonInsufficientResources
 	case reasons[task.ReasonTierUnreachable]:
@@ -91,26 +90,12 @@ func (s *Scheduler) explain(cl *class) *explanation {
 	default:
 		x.reason = task.ReasonUnsatisfiable
 	}
-	x.message = strings.Join(parts, "; ")
+	x.message, x.refusals = budget.Clip(strings.Join(parts, "; ")), budget.ClipRefusals(x.refusals)
 	return x
 }
 
-func (s *Scheduler) countAhead(cl *class) (ahead int) {
-	for line := range s.queue.Classes() {
-		other := line.Data
-		shares := func(name string) bool {
-			child := s.child(name)
-			return child != nil && slices.Contains(cl.route.Tiers, name) && placement.Suits(&other.request, &child.View).OK()
-		}
-		if other != cl && other.Head() != nil && cl.Head() != nil && other.Before(cl.Class) && slices.ContainsFunc(other.route.Tiers, shares) {
-			ahead += other.Count()
-		}
-	}
-	return ahead
-}
-
-func (s *Scheduler) examine(cl *class, name string) finding {
-	child := s.child(name)
+func (s *Scheduler) examine(l *line, name string) finding {
+	cl, child := l.Class.Data, s.child(name)
 	if child == nil || !child.Reachable() {
 		return finding{reason: task.ReasonTierUnreachable, note: "the tier " + name + " does not answer"}
 	}
@@ -119,8 +104,12 @@ func (s *Scheduler) examine(cl *class, name string) finding {
 	v, b := child.Filter(&r), cl.blocks[way{name, false}]
 	full := task.ReasonInsufficientResources
 	switch {
-	case cl.Head() != nil && s.crowded(cl.Head().Item.template(), "", name):
+	case s.crowded(l.Head().Item.template(), "", name):
 		return finding{reason: full, note: "the tier has its fill of group " + r.Group}
+	case r.Node != "" && !v.OK() && child.Peer.Kind != tier.Branch:
+		return finding{reason: v.Reason, note: child.DescribePinned(&r, v)}
+	case r.Node != "" && v.Reason == task.ReasonInsufficientResources && child.View.Profile.State == tier.Active:
+		return finding{reason: v.Reason, note: child.DescribePinned(&r, v)}
 	case !v.OK() && (b == nil || b.reason != task.ReasonUnsatisfiable || b.seen.profile != child.View.Profile):
 		return finding{reason: v.Reason, lacking: countLacking(cl, child, v.Lacks), note: stateNote(child)}
 	case b != nil:
@@ -161,15 +150,47 @@ func stateNote(child *downlink.Child) string {
 	return ""
 }
 
+// reasonOf is the Reason of explainLine, for a line of made tasks, without the cost of its message.
+func (s *Scheduler) reasonOf(l *line) task.Reason {
+	if reason := s.explain(l).reason; reason == task.ReasonUnsatisfiable || !s.overQuota(l) {
+		return reason
+	}
+	return task.ReasonQuota
+}
+
+// explainLine is why the head of a line waits.
+func (s *Scheduler) explainLine(l *line) task.Run {
+	f := l.Head().Item.feed
+	if f != nil && f.Paused != nil && f.Paused() {
+		return f.Owner.WhyUnmade(-1)
+	}
+	run := task.Run{State: task.Pending}
+	if f != nil && f.Server != nil {
+		run = f.Server.Why()
+	} else {
+		x := s.explain(l)
+		run.Reason, run.Message = x.reason, x.message
+	}
+	if s.overQuota(l) && run.Reason != task.ReasonUnsatisfiable {
+		run.Reason, run.Message = task.ReasonQuota, s.teamOf(l).WhyNot(asksOfQuota(l))
+	}
+	if run.Reason == task.ReasonInsufficientResources {
+		run.Message += s.whoGoesFirst(l)
+	}
+	return run
+}
+
 // explainPlace is why the task that is so many behind a place in line waits.
 func (s *Scheduler) explainPlace(p *place, behind int) task.Run {
-	x := s.explain(p.Class.Data)
-	run := task.Run{State: task.Pending, Reason: x.reason, Message: x.message}
-	switch ahead := x.ahead + p.Ahead(behind); {
-	case x.reason == task.ReasonUnsatisfiable || ahead <= 0:
+	run := s.explainLine(p.Line)
+	if run.Reason == task.ReasonUnsatisfiable || p.Line.Class.Data.ownServer {
+		return run
+	}
+	s.surveyOrder()
+	switch ahead := p.Line.Ahead + p.Ahead(behind); {
 	case ahead == 1:
 		run.Message += "; 1 task is ahead"
-	default:
+	case ahead > 1:
 		run.Message += fmt.Sprintf("; %d tasks are ahead", ahead)
 	}
 	return run

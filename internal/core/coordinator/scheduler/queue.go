@@ -1,8 +1,9 @@
 package scheduler
 
 import (
-	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/capability"
@@ -20,9 +21,15 @@ type class struct {
 	request placement.Request
 	// constrained classes need something that summaries tell little of: a node, labels or a group.
 	constrained bool
+	// ownServer is set for the class of one feed that has a Server.
+	ownServer bool
 	contention
 	explained explanation
+	sampledIn uint64
 }
+
+// line is one user's tasks of a class.
+type line = queue.Line[waiter, *class]
 
 // place is one place in line.
 type place = queue.Place[waiter, *class]
@@ -49,15 +56,12 @@ func (w waiter) owner() Owner {
 	return w.task.Owner
 }
 
-// Before is by age. Within a stage, tasks that were offered once go before those that never were.
-func (w waiter) Before(other waiter) bool {
-	if a, b := w.template().Serial, other.template().Serial; a != b {
-		return a < b
+// Rank is by age. Within a stage, tasks that were offered once go before those that never were.
+func (w waiter) Rank() queue.Rank {
+	if w.feed != nil {
+		return queue.Rank{Serial: w.feed.Template.Serial, Index: math.MaxInt, Pin: w.feed.Pin}
 	}
-	if w.task != nil && other.task != nil {
-		return w.task.Index < other.task.Index
-	}
-	return w.task != nil || (other.task == nil && w.feed.Pin < other.feed.Pin)
+	return queue.Rank{Serial: w.task.Serial, Index: w.task.Index}
 }
 
 func (w waiter) since() time.Time {
@@ -71,12 +75,12 @@ func (w waiter) since() time.Time {
 // may be running, and a task that only hopes for spare room.
 func mayFail(p *place) bool {
 	w := p.Item
-	return !p.Class.Key.Spare && !w.owner().Traits().Endless && (w.task == nil || len(w.task.Attempts()) == 0)
+	return !p.Line.Class.Key.Spare && !p.Line.Class.Data.ownServer && !w.owner().Traits().Endless && (w.task == nil || len(w.task.Attempts()) == 0)
 }
 
 // classOf returns the class of a template's tasks. Member is set for one that may have a place in
-// its group already, and so may get another answer than the rest.
-func (s *Scheduler) classOf(t *Template, offer *tier.Offer, member string, spare bool) *class {
+// its group already, and own for a feed that must be a class by itself: each may get another answer than the rest.
+func (s *Scheduler) classOf(t *Template, offer *tier.Offer, member string, own *Feed, spare bool) *class {
 	r := placement.NewRequest(&tier.Work{Spec: t.Spec, Priority: t.Priority, Requires: capability.Required(t.Spec)}, offer)
 	r.Key, r.Strategy, r.Labels = "", "", nil
 	key := queue.Key{Route: t.Route, Priority: t.Priority, MilliCPU: r.Needs.MilliCPU, Memory: r.Needs.Memory, Spare: spare}
@@ -87,11 +91,18 @@ func (s *Scheduler) classOf(t *Template, offer *tier.Offer, member string, spare
 	if r.Group != "" {
 		key.Rest += fmt.Sprintf(" %q %q %q %d %q", t.User, r.Group, t.Spec.Placement.Apart, r.MaxPer, member)
 	}
-	line, isNew := s.queue.Class(key)
-	if isNew {
-		line.Data = &class{Class: line, route: s.routes[t.Route], request: r, constrained: constrained, contention: contention{window: firstWindow}}
+	if own != nil {
+		key.Rest += fmt.Sprint(" feed ", t.Serial, own.Pin)
 	}
-	return line.Data
+	cl, isNew := s.queue.Class(key)
+	if isNew {
+		cl.Data = &class{
+			Class: cl, route: s.routes[t.Route], request: r, constrained: constrained, ownServer: own != nil && own.Server != nil,
+			contention: contention{window: firstWindow},
+		}
+		cl.Need = needOf(cl.Data)
+	}
+	return cl.Data
 }
 
 func (s *Scheduler) enqueueTask(t *Task) {
@@ -102,7 +113,7 @@ func (s *Scheduler) enqueueTask(t *Task) {
 	if traits.Service != "" || len(t.Attempts()) > 0 {
 		member = t.member()
 	}
-	t.place = s.enqueue(waiter{task: t}, s.classOf(t.Template, &offer, member, traits.Spare), 1)
+	t.place = s.enqueue(waiter{task: t}, s.classOf(t.Template, &offer, member, nil, traits.Spare), 1, 1)
 }
 
 // Queued reports whether the task waits for room.
@@ -116,21 +127,40 @@ func (s *Scheduler) Requeue(t *Task) {
 	}
 }
 
-func (s *Scheduler) enqueue(w waiter, cl *class, weight int) *place {
-	p := s.queue.Add(cl.Class, w, weight)
+func (s *Scheduler) enqueue(w waiter, cl *class, weight, total int) *place {
+	t := w.template()
+	p := s.queue.Add(cl.Class, s.Team(t).Name, t.User, w, weight, total)
+	if !s.suitsAnyTier(p.Line) {
+		s.queue.Shelve(p.Line)
+	}
 	s.countQueued(p, 1)
 	s.setDeadline(p)
 	return p
 }
 
 func (s *Scheduler) countQueued(p *place, n int) {
-	if s.stale = true; !p.Class.Key.Spare {
+	if s.stale = true; !p.Line.Class.Key.Spare {
 		p.Item.owner().Count(Queued, n)
 	}
-	if p.Item.feed != nil {
-		p.Class.Data.route.pending += n
-		p.Class.Data.route.feeds += n
+	f := p.Item.feed
+	if f == nil {
+		return
 	}
+	// All the feeds of one owner count as one waiting task.
+	was := s.feeds[f.Owner]
+	if s.feeds[f.Owner] = was + n; was+n == 0 {
+		delete(s.feeds, f.Owner)
+	}
+	if was == 0 || was+n == 0 {
+		s.routes[f.Template.Route].feeds += n
+		s.countPending(f.Template, n)
+	}
+}
+
+// countPending counts a task against the max_pending of its route and its team.
+func (s *Scheduler) countPending(t *Template, n int) {
+	s.routes[t.Route].pending += n
+	s.Team(t).Pending += n
 }
 
 func (s *Scheduler) dequeue(p *place) {
@@ -156,18 +186,33 @@ func (s *Scheduler) next(p *place) *Task {
 // their turn as long as it keeps coming: their time counts from when the last of them was offered.
 func (s *Scheduler) setDeadline(p *place) {
 	p.Item.deadline.Stop()
-	cl := p.Class.Data
+	cl := p.Line.Class.Data
 	limit := time.Duration(cl.route.MaxWait)
 	if limit <= 0 || !p.InLine() || !mayFail(p) {
 		return
 	}
 	p.Item.deadline = s.j.At(p.Item.since().Add(limit), func() {
-		for n := 0; n < movesPerTurn && p.InLine() && s.j.Now.Sub(p.Item.since()) >= limit; n++ {
-			why := s.explain(cl)
-			s.giveUp(p, task.ReasonInsufficientResources, fmt.Sprintf("waited for %v; %s", cl.route.MaxWait, why.message), why.refusals)
+		for n := 0; n < movesPerTurn && !s.j.Full() && p.InLine() && s.j.Now.Sub(p.Item.since()) >= limit; n++ {
+			why := s.explain(p.Line)
+			s.giveUp(p, task.ReasonInsufficientResources, fmt.Sprintf("waited for %v; %s", cl.route.MaxWait, s.explainLine(p.Line).Message), why.refusals)
 		}
 		s.setDeadline(p)
 	})
+}
+
+// reviewQueue follows a change of settings.
+func (s *Scheduler) reviewQueue() {
+	for _, l := range slices.Collect(s.queue.Lines(true)) {
+		cl := l.Class.Data
+		if clear(cl.blocks); l == cl.Lines()[0] {
+			s.queue.SetNeed(cl.Class, needOf(cl))
+		}
+		for p := range l.Places() {
+			s.setDeadline(p)
+		}
+	}
+	s.queue.FleetChanged()
+	s.stale = true
 }
 
 // giveUp fails the task at a place in line.
@@ -177,18 +222,4 @@ func (s *Scheduler) giveUp(p *place, reason task.Reason, message string, refusal
 		t.Refusals = refusals
 	}
 	s.finish(t, task.Run{State: task.Fail, Reason: reason, Message: message}, "")
-}
-
-// Queue returns what waits for room, in the order in which it is served.
-func (s *Scheduler) Queue() []task.Waiting {
-	list := []task.Waiting{}
-	for _, line := range s.queue.Sorted() {
-		cl := line.Data
-		why := s.explain(cl)
-		list = append(list, task.Waiting{
-			Route: cl.Key.Route, Priority: cl.Key.Priority, Resources: cl.request.Needs, Count: cl.Count(),
-			Reason: why.reason, Message: why.message, Since: cmp.Or(cl.Head().Item.since(), s.j.Now),
-		})
-	}
-	return list
 }

@@ -85,10 +85,12 @@ func (s *Scheduler) Wait(t *Task) {
 	default:
 		s.enqueueTask(t)
 	}
+	s.setAside(t)
 }
 
 func (s *Scheduler) stopWaiting(t *Task) {
 	s.setWaiting(t, false)
+	s.clearAside(t)
 	if t.Queued() {
 		s.dequeue(t.place)
 	}
@@ -103,7 +105,7 @@ func (s *Scheduler) setWaiting(t *Task, waiting bool) {
 		return
 	}
 	t.waiting = waiting
-	s.routes[t.Route].pending += step(waiting)
+	s.countPending(t.Template, step(waiting))
 	t.Owner.Count(Waiting, step(waiting))
 }
 

@@ -48,8 +48,6 @@ type block struct {
 type contention struct {
 	blocks map[way]*block
 	window int
-	// growing is the tier that is asked to grow for it.
-	growing string
 	// stalled is when it was first found without room since one of its tasks last started, and
 	// stalledAt the sum of its tiers' turnovers then.
 	stalled   time.Time
@@ -59,6 +57,8 @@ type contention struct {
 	// refusal followed. Then it keeps its reservations, or it might never start.
 	recalled, misled bool
 }
+
+func (cl *class) windowIsFull() bool { return cl.constrained && cl.Offered() >= cl.window }
 
 func (s *Scheduler) blocked(cl *class, w way, child *downlink.Child) bool {
 	b := cl.blocks[w]
@@ -120,8 +120,8 @@ func (s *Scheduler) noteStart(a *Attempt) {
 	s.leaveClass(a)
 }
 
-func (cl *class) countOffer(t *Task, n int) {
-	if cl.Offered += n; !cl.Key.Spare {
+func (s *Scheduler) countOffer(cl *class, t *Task, n int) {
+	if s.queue.CountOffered(cl.Class, n); !cl.Key.Spare {
 		t.Owner.Count(Offered, n)
 	}
 }
@@ -132,7 +132,7 @@ func (s *Scheduler) leaveClass(a *Attempt) {
 		s.reserved = slices.DeleteFunc(s.reserved, func(other *Attempt) bool { return other == a })
 	}
 	if a.class != nil {
-		a.class.countOffer(a.task, -1)
+		s.countOffer(a.class, a.task, -1)
 		a.class, s.stale = nil, true
 	}
 }

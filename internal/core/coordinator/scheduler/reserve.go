@@ -17,10 +17,10 @@ const firstHold = 5 * time.Minute
 
 // passedOver reports whether the class has gone without a start for its route's reserve_after,
 // while room came free that those ahead of it left, and it could not use. Where nothing ends, or
-// all goes to those ahead, nobody is passed over.
-func (s *Scheduler) passedOver(cl *class) bool {
+// all goes to those ahead, nobody is passed over. So is a line that has been owed room for as long.
+func (s *Scheduler) passedOver(l *line) bool {
 	var turnover uint64
-	left := false
+	cl, left := l.Class.Data, false
 	for _, name := range s.tiersOf(cl.route) {
 		if child := s.child(name); child != nil {
 			room := &child.View.Room
@@ -32,7 +32,24 @@ func (s *Scheduler) passedOver(cl *class) bool {
 	}
 	cl.passed = cl.passed || (left && turnover != cl.stalledAt)
 	after := time.Duration(cl.route.ReserveAfter)
-	return cl.passed && s.nextPass.Await(cl.stalled.Add(after)) && s.nextPass.Await(cl.Head().Item.since().Add(after))
+	if s.isOwedRoom(l) {
+		if l.Owed.IsZero() && left {
+			l.Owed = s.j.Now
+		}
+	} else if s.lastServed != s.teamOf(l) {
+		l.Owed = time.Time{}
+	}
+	if left && s.isOwedRoom(l) && s.nextPass.Await(l.Owed.Add(after)) {
+		return true
+	}
+	return cl.passed && s.nextPass.Await(cl.stalled.Add(after)) && s.nextPass.Await(l.Head().Item.since().Add(after))
+}
+
+// isOwedRoom reports whether room last went to a team that would be ahead of the line's even if this
+// started. Large tasks that only take over from each other would never gain on a flood of small ones.
+func (s *Scheduler) isOwedRoom(l *line) bool {
+	team := s.teamOf(l)
+	return s.lastServed != nil && s.lastServed != team && team.Standing(l.Class.Data.request.Needs) <= s.lastServed.Standing(task.Resources{})
 }
 
 // mayReserve keeps three quarters of a tier at work.
@@ -58,7 +75,7 @@ func (s *Scheduler) holdFor(t *Task, cl *class) task.Duration {
 // recallReservations asks back each attempt that waits on a node while another has room for it.
 func (s *Scheduler) recallReservations() {
 	for _, a := range s.reserved {
-		if a.recalled || a.Cancel != nil || (a.class != nil && a.class.misled) || a.since.Equal(s.j.Now) {
+		if a.recalled || a.Cancel != nil || a.Run.Node != "" || (a.class != nil && a.class.misled) || a.since.Equal(s.j.Now) {
 			continue
 		}
 		r := placement.NewRequest(s.workOf(a.task), &tier.Offer{Memory: a.Offer.Memory, Partition: a.task.Partition()})

@@ -4,45 +4,23 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/core/coordinator/queue"
 	"github.com/tasktier/tasktier/internal/core/downlink"
 	"github.com/tasktier/tasktier/routes"
 	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/placement"
 )
 
-const (
-	// movesPerTurn keeps a turn, and its commit, short.
-	movesPerTurn = 4096
-	// settleTime is how long a new coordinator waits for a tier before it goes on to a route's next.
-	settleTime = 2 * time.Second
-)
+// settleTime is how long a new coordinator waits for a tier before it goes on to a route's next.
+const settleTime = 2 * time.Second
 
-// schedule gives the queued tasks, in order, their pick of the room that the tiers show.
-func (s *Scheduler) schedule() {
-	if moved := len(s.children.Moved()) > 0; !moved && !s.stale {
-		return
-	}
-	s.nextPass.Stop()
-	for line := range s.queue.Classes() {
-		line.Data.growing = ""
-	}
-	more := s.queue.Serve(movesPerTurn, func(line *queue.Class[waiter, *class]) bool { return s.serve(line.Data) })
-	s.recallReservations()
-	s.stateDemand()
-	s.children.Moved()
-	if s.stale = false; more {
-		s.nextPass.Set(s.j.Now)
-	}
-}
-
-// serve offers or fails the head of a class, and reports whether it did. It tries the route's tiers
+// serve offers or fails the head of a line, and reports whether it did. It tries the route's tiers
 // in order for free room, and then the route's steps.
-func (s *Scheduler) serve(cl *class) bool {
-	if (cl.constrained && cl.Offered >= cl.window) || (cl.Key.Spare && cl.Head().Item.owner().HoldsBack()) {
+func (s *Scheduler) serve(l *line) bool {
+	cl := l.Class.Data
+	if cl.windowIsFull() || (cl.Key.Spare && l.Head().Item.owner().HoldsBack()) {
 		return false
 	}
-	if s.try(cl, tier.Now) {
+	if s.try(l, tier.Now) {
 		return true
 	}
 	if cl.Key.Spare || s.awaitsTier(cl) {
@@ -51,17 +29,17 @@ func (s *Scheduler) serve(cl *class) bool {
 	for _, step := range cl.route.WhenFull {
 		switch step {
 		case routes.Preempt:
-			if s.try(cl, tier.Preempt) {
+			if s.try(l, tier.Preempt) {
 				return true
 			}
 		case routes.Grow:
-			if cl.growing = s.growable(cl); cl.growing != "" {
-				return s.try(cl, tier.Backlog)
+			if s.growable(l) != "" {
+				return s.try(l, tier.Backlog)
 			}
 		case routes.Fail:
-			return s.fail(cl)
+			return s.fail(l)
 		case routes.Wait:
-			return s.try(cl, tier.Backlog) || (s.passedOver(cl) && s.try(cl, tier.Reserve))
+			return s.try(l, tier.Backlog) || (s.passedOver(l) && s.try(l, tier.Reserve))
 		}
 	}
 	return false
@@ -77,36 +55,37 @@ func (s *Scheduler) expected(name string) bool {
 	return (child == nil || !child.Reported()) && !s.nextPass.Await(s.born.Add(settleTime))
 }
 
-// try offers the head of a class to the first tier that shows room for it in this mode.
-func (s *Scheduler) try(cl *class, mode tier.Mode) bool {
+// try offers the head of a line to the first tier that shows room for it in this mode.
+func (s *Scheduler) try(l *line, mode tier.Mode) bool {
+	cl := l.Class.Data
 	cl.request.Mode = mode
 	for _, name := range s.tiersOf(cl.route) {
 		if s.expected(name) {
 			return false
 		}
 		child := s.child(name)
-		if child == nil || !child.Filter(&cl.request).OK() || !s.welcome(cl, way{name, mode == tier.Preempt}, child) {
+		if child == nil || !child.Filter(&cl.request).OK() || !s.welcome(l, way{name, mode == tier.Preempt}, child) {
 			continue
 		}
 		if mode == tier.Reserve && !s.mayReserve(child) {
 			continue
 		}
-		s.dispatch(cl, name, child, mode)
+		s.dispatch(l, name, child, mode)
 		return true
 	}
 	return false
 }
 
-// welcome reports whether nothing beside the tier's room stands in the way of the class's head.
-func (s *Scheduler) welcome(cl *class, w way, child *downlink.Child) bool {
-	head, member := cl.Head().Item, ""
+// welcome reports whether nothing beside the tier's room stands in the way of the line's head.
+func (s *Scheduler) welcome(l *line, w way, child *downlink.Child) bool {
+	cl, head, member := l.Class.Data, l.Head().Item, ""
 	if head.task != nil {
 		member = head.task.member()
 	}
 	if s.crowded(head.template(), member, w.tier) {
 		return false
 	}
-	if cl.failsFast() && mayFail(cl.Head()) && !s.mayGrow(cl, w.tier) {
+	if cl.failsFast() && mayFail(l.Head()) && !s.mayGrow(cl, w.tier) {
 		return head.task == nil || head.task.Progress == nil || !slices.Contains(head.task.tried, w)
 	}
 	return !yields(cl, child) && !s.blocked(cl, w, child)
@@ -119,22 +98,23 @@ func yields(cl *class, child *downlink.Child) bool {
 
 func (cl *class) failsFast() bool { return slices.Contains(cl.route.WhenFull, routes.Fail) }
 
-func (s *Scheduler) dispatch(cl *class, name string, child *downlink.Child, mode tier.Mode) {
+func (s *Scheduler) dispatch(l *line, name string, child *downlink.Child, mode tier.Mode) {
+	cl := l.Class.Data
 	offer := tier.Offer{Mode: mode, Spare: cl.Key.Spare}
 	onlyWaits := len(cl.route.WhenFull) == 1 && !cl.failsFast() && len(cl.route.Tiers) == 1 && !cl.Key.Spare
 	switch {
 	case mode != tier.Now:
-	case cl.constrained && !cl.failsFast() && !cl.Key.Spare && s.passedOver(cl) && s.mayReserve(child):
+	case cl.constrained && !cl.failsFast() && !cl.Key.Spare && s.passedOver(l) && s.mayReserve(child):
 		// The room that the summary shows has been no use to it so far.
 		offer.Mode = tier.Reserve
 	case onlyWaits:
 		// Should the room be gone, a moment in a backlog is better than a refusal.
 		offer.Mode = tier.Backlog
 	}
-	if f := cl.Head().Item.feed; f != nil {
+	if f := l.Head().Item.feed; f != nil {
 		f.since = s.j.Now
 	}
-	t := s.next(cl.Head())
+	t := s.next(l.Head())
 	if len(t.Spec.Locks) > 0 && t.Touch().LockToken == 0 {
 		// A stage's task comes straight from its feed.
 		s.Wait(t)
@@ -144,12 +124,15 @@ func (s *Scheduler) dispatch(cl *class, name string, child *downlink.Child, mode
 		offer.Hold = s.holdFor(t, cl)
 	}
 	s.offer(t, name, child, offer).class = cl
-	cl.countOffer(t, 1)
+	s.countOffer(cl, t, 1)
+	if offer.Mode != tier.Reserve {
+		s.lastServed = s.Team(t.Template)
+	}
 }
 
 // growable returns the first tier of the class's route whose pool could start a node for it.
-func (s *Scheduler) growable(cl *class) string {
-	head := cl.Head().Item
+func (s *Scheduler) growable(l *line) string {
+	cl, head := l.Class.Data, l.Head().Item
 	for _, name := range s.tiersOf(cl.route) {
 		child := s.child(name)
 		if child != nil && !child.Silent && placement.CanGrow(&cl.request, child.View.Profile) && !s.crowded(head.template(), "", name) {
@@ -165,10 +148,10 @@ func (s *Scheduler) mayGrow(cl *class, name string) bool {
 	return slices.Contains(cl.route.WhenFull, routes.Grow) && child != nil && placement.CanGrow(&cl.request, child.View.Profile)
 }
 
-// fail ends the head of a class whose route does not wait. A tier that is out of reach has not
+// fail ends the head of a line whose route does not wait. A tier that is out of reach has not
 // refused, so it is given its lost_after.
-func (s *Scheduler) fail(cl *class) bool {
-	head := cl.Head()
+func (s *Scheduler) fail(l *line) bool {
+	cl, head := l.Class.Data, l.Head()
 	if !mayFail(head) || head.Item.owner().CanMakeWay() {
 		return false
 	}
@@ -178,7 +161,7 @@ func (s *Scheduler) fail(cl *class) bool {
 			return false
 		}
 	}
-	why := s.explain(cl)
+	why := s.explain(l)
 	s.giveUp(head, why.verdict(), why.message, why.refusals)
 	return true
 }

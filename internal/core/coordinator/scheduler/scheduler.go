@@ -5,6 +5,7 @@ package scheduler
 
 import (
 	"cmp"
+	"container/list"
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/locks"
@@ -19,6 +20,7 @@ import (
 	"github.com/tasktier/tasktier/internal/core/row"
 	"github.com/tasktier/tasktier/internal/core/timer"
 	"github.com/tasktier/tasktier/routes"
+	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
 
@@ -63,6 +65,20 @@ type Scheduler struct {
 	// stale means that a pass over the queue may place something. NextPass makes it so.
 	stale    bool
 	nextPass *timer.Timer
+	// nextWaking paces the passes that only wake lines.
+	nextWaking *timer.Timer
+	fleet      []fleetMark
+	sampling
+	survey survey
+	// aside has the tasks that wait outside the queue, and feeds counts each owner's feeds in it.
+	aside map[waitKey]*list.List
+	feeds map[Owner]int
+
+	teams *teams.Table
+	// lastServed is the team that was last given room.
+	lastServed *teams.Team
+	leaving    map[string]*leaver
+
 	// reserved has the attempts for which a node is being emptied.
 	reserved []*Attempt
 	// turn changes whenever an explanation may have.
@@ -74,13 +90,17 @@ func Open(j *journal.Journal, boot tier.Boot, settings Settings) (*Scheduler, er
 	s := &Scheduler{
 		j: j, born: j.Now, bound: map[string]string{}, routes: map[string]*route{},
 		tasks: map[string]*Task{}, attempts: map[string]*Attempt{}, groups: group.Census[groupAt]{},
+		aside: map[waitKey]*list.List{}, feeds: map[Owner]int{}, leaving: map[string]*leaver{},
 	}
 	s.nextPass = j.NewTimer(func() { s.stale = true })
-	var noticesErr, childrenErr, bookErr error
+	s.nextWaking, s.resample = j.NewTimer(func() {}), j.NewTimer(func() { s.stale = true })
+	var noticesErr, childrenErr, bookErr, teamsErr error
+	s.teams, teamsErr = teams.Open(j, boot, func(t *teams.Team) { s.queue.SetStanding(t.Name, t.Standing(task.Resources{})) })
 	s.notices, noticesErr = notify.Open(j, boot)
 	s.children, childrenErr = downlink.Open(j, boot)
 	s.book, bookErr = usage.Open(j, boot)
-	err := cmp.Or(noticesErr, childrenErr, bookErr,
+	err := cmp.Or(noticesErr, childrenErr, bookErr, teamsErr,
+		journal.Each(boot, leavingPrefix, s.restoreLeaver),
 		journal.Each(boot, boundPrefix, func(name string, id *string) { s.bound[name] = *id }),
 		journal.Each(boot, routePrefix, func(name string, r *routes.Route) { s.routes[name] = &route{Route: *r} }),
 	)

@@ -24,6 +24,9 @@ func (s *Scheduler) Speculate(t *Task, limit time.Duration) {
 	offer := tier.Offer{Shun: first.Run.Path, Spare: true, Memory: t.Memory, Partition: t.Partition()}
 	r := placement.NewRequest(s.workOf(t), &offer)
 	offer.Partition = nil
+	if !s.Team(t.Template).Allows(r.Needs) {
+		return
+	}
 	for _, name := range s.tiersOf(s.routes[t.Route]) {
 		child := s.child(name)
 		if r.Node == "" && child != nil && child.View.Room.Yield == nil && len(child.Standing().Demand) == 0 &&

@@ -49,6 +49,8 @@ func (s *Scheduler) Run(t *Task) (task.Run, string) {
 	case run.State != task.Pending:
 	case run.Unreachable || !s.childOf(a).Reachable():
 		run.Reason, run.Message = task.ReasonTierUnreachable, "was offered to a part of the tier "+a.Tier+" that does not answer"
+	case run.Node != "":
+		// It has its room, and its node says what it waits for.
 	case a.Offer.Mode == tier.Reserve:
 		run.Reason, run.Message = task.ReasonInsufficientResources, "was passed over for too long, so a node is being emptied for it"
 	case a.Offer.Mode == tier.Preempt:
@@ -58,7 +60,7 @@ func (s *Scheduler) Run(t *Task) (task.Run, string) {
 }
 
 // QueueReason is the Reason of a queued task's Run, without the cost of its message.
-func (s *Scheduler) QueueReason(t *Task) task.Reason { return s.explain(t.place.Class.Data).reason }
+func (s *Scheduler) QueueReason(t *Task) task.Reason { return s.reasonOf(t.place.Line) }
 
 func (s *Scheduler) whyWaiting(t *Task) task.Run {
 	run := task.Run{State: task.Pending, Reason: task.ReasonStarting}
@@ -97,13 +99,16 @@ func (s *Scheduler) Status(t *Task) task.Status {
 		SubmittedAt: t.SubmittedAt, Spec: partitions.Show(t.Spec, t.ID, t.Partition()),
 	}
 	status.Run, status.Tier = s.Run(t)
+	if status.Node != "" {
+		status.Placed = s.whyThere(t, &status)
+	}
 	traits := t.Owner.Traits()
 	status.Job, status.Stage, status.Service = traits.Job, traits.Stage, traits.Service
 	if t.Progress != nil {
 		status.Version, status.Refusals, status.Attempts = t.Version, t.Refusals, s.AttemptsOf(t)
 	}
-	if t.Queued() && len(status.Refusals) == 0 && status.Reason != task.ReasonStarting {
-		status.Refusals = s.explain(t.place.Class.Data).refusals
+	if t.Queued() && len(status.Refusals) == 0 && status.Reason != task.ReasonStarting && status.Reason != task.ReasonQuota {
+		status.Refusals = s.explain(t.place.Line).refusals
 	}
 	return status
 }

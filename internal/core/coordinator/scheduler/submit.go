@@ -39,6 +39,9 @@ func (s *Scheduler) TeamOf(caller tier.Caller) string {
 // Admit returns an error unless a route can take so many more waiting tasks.
 func (s *Scheduler) Admit(route string, more int) error { return s.routes[route].admit(more) }
 
+// AdmitInTeam is Admit for the template's team.
+func (s *Scheduler) AdmitInTeam(t *Template, more int) error { return s.Team(t).Admit(more) }
+
 // Cancel ends a task for good. It is final once its attempts have ended.
 func (s *Scheduler) Cancel(t *Task, reason task.Reason, message string) {
 	if t.Final() {

@@ -76,6 +76,7 @@ type Progress struct {
 	reservations, speculations int
 	locks                      *locks.Claimant[*Task]
 	backoff                    *timer.Timer
+	aside                      *aside
 	// running is whether its owner counts it so.
 	running bool
 }
@@ -120,7 +121,10 @@ func (t *Template) ShareWork(like *Template) { t.like = like }
 func (s *Scheduler) Task(id string) *Task { return s.tasks[id] }
 
 // Add takes a task from its owner, which must then have it wait, or cancel it.
-func (s *Scheduler) Add(t *Task) { s.tasks[t.ID] = t }
+func (s *Scheduler) Add(t *Task) {
+	s.tasks[t.ID] = t
+	s.Team(t.Template)
+}
 
 // Save stores a change to the task.
 func (s *Scheduler) Save(t *Task) {

@@ -26,7 +26,7 @@ const (
 // route is a route that is in force, or was, and may still have tasks.
 type route struct {
 	routes.Route
-	// pending counts its waiting tasks, and as one each of its feeds in the queue.
+	// pending counts its waiting tasks, and as one each owner that has feeds in the queue.
 	pending, feeds int
 }
 
@@ -41,6 +41,7 @@ func (r *route) admit(more int) error {
 // Reload puts new routes and tiers in force. Tasks of a route that has gone keep it as it last was.
 func (s *Scheduler) Reload(settings Settings) {
 	s.settings = settings
+	s.teams.Reload(settings.Teams)
 	s.book.Reload(settings.Usage)
 	for _, name := range settings.Routes.Names() {
 		if s.routes[name] == nil {
@@ -49,13 +50,7 @@ func (s *Scheduler) Reload(settings Settings) {
 		s.routes[name].Route = settings.Routes[name]
 		s.j.Put(routePrefix+name, &s.routes[name].Route)
 	}
-	for _, line := range s.queue.Sorted() {
-		clear(line.Data.blocks)
-		for p := range line.Places() {
-			s.setDeadline(p)
-		}
-	}
-	s.stale = true
+	s.reviewQueue()
 }
 
 // Routes returns the routes in force, by name.
@@ -121,6 +116,9 @@ func (s *Scheduler) Receive(from string, m *tier.Message) {
 			s.take(a, &news.Reports[i])
 		} else if a == nil {
 			s.chargeLate(&news.Reports[i])
+			if r := &news.Reports[i]; r.State.Final() || r.Unreachable {
+				s.noteGone(r.ID)
+			}
 		}
 	}
 	if news.Returned {
@@ -144,6 +142,7 @@ func (s *Scheduler) WatchTiers() {
 		if !child.Silence(s.lostAfter(name)) {
 			continue
 		}
+		s.noteAllGone(child.Peer.ID)
 		held := s.review(child)
 		if s.stale = true; name == "" && held == 0 {
 			s.children.Remove(child)

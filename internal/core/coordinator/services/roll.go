@@ -130,7 +130,7 @@ func (c *Controller) cramped(s *service, old, next *instance, slots [][]*instanc
 	if !next.Queued() && len(next.Attempts()) == 0 || c.scheduler.State(&next.Task) != task.Pending || !s.timer.Await(next.SubmittedAt.Add(crampedAfter)) {
 		return false
 	}
-	if run, _ := c.scheduler.Run(&next.Task); run.Reason != task.ReasonInsufficientResources || !old.Spec.Needs().Covers(next.Spec.Needs()) {
+	if run, _ := c.scheduler.Run(&next.Task); (run.Reason != task.ReasonInsufficientResources && run.Reason != task.ReasonQuota) || !old.Spec.Needs().Covers(next.Spec.Needs()) {
 		s.timer.Await(c.j.Now.Add(time.Second))
 		return false
 	}
