@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tasktier/tasktier/internal/node/peon/passing"
 	"github.com/tasktier/tasktier/internal/node/peon/proc"
 	"github.com/tasktier/tasktier/internal/node/peon/protocol"
 )
@@ -23,12 +24,17 @@ const (
 type attempt struct {
 	// live holds from the fork until no process is left.
 	live bool
-	// pid is the task's own process and its group, until it has been reaped; then it is 0.
-	pid     int
-	pidfd   int
-	streams [2]stream
-	spare   spare
-	cpuNS   int64
+	// pid is the task's own process and its group, until it has been reaped; then it is 0. For a container
+	// it only stands for that process, until its init says that it has ended.
+	pid       int
+	pidfd     int
+	streams   [2]stream
+	spare     spare
+	cpuNS     int64
+	input     input
+	container container
+	// launchFile, unless 0, holds the launch for the peon program's other roles.
+	launchFile int
 	// asked lists the processes that have had their SIGTERM.
 	asked []proc.ID
 
@@ -44,6 +50,8 @@ func (a *attempt) watch(w *waiter) {
 	w.add(a.pidfd, unix.POLLIN)
 	w.add(a.streams[0].read, unix.POLLIN)
 	w.add(a.streams[1].read, unix.POLLIN)
+	a.input.watch(w)
+	a.container.watch(w)
 }
 
 func (a *attempt) due(deadhandAt int64) int64 {
@@ -66,6 +74,8 @@ func (p *peon) supervise(now int64) {
 		p.finish(now)
 		return
 	}
+	p.hearInit(now)
+	p.followInput(now)
 	p.enforce(now)
 	for i := range a.streams {
 		if s := &a.streams[i]; p.waiter.ready(s.read) {
@@ -117,6 +127,16 @@ func (p *peon) reap() bool {
 		if pid <= 0 {
 			return !is(err, unix.ECHILD)
 		}
+		if c := &a.container; c.used {
+			// The memory of these two is the runtime's, and init tells of the task's.
+			if pid == c.runtime {
+				passing.Close(a.pidfd)
+				c.runtime, a.pidfd = 0, -1
+			} else {
+				a.cpuNS += usage.Utime.Nano() + usage.Stime.Nano()
+			}
+			continue
+		}
 		a.cpuNS += usage.Utime.Nano() + usage.Stime.Nano()
 		r.PeakRSSBytes = max(r.PeakRSSBytes, usage.Maxrss<<10)
 		if pid != a.pid {
@@ -135,15 +155,18 @@ func (p *peon) reap() bool {
 // finish records the end of an attempt of which no process is left.
 func (p *peon) finish(now int64) {
 	a, r := &p.attempt, &p.record
+	p.concludeContainer(now)
 	r.Phase, r.FinishedNS, r.CPUTimeMS = protocol.Ended, time.Now().UnixNano(), a.cpuNS/int64(time.Millisecond)
 	if p.cgroups.ranOutOfMemory() && r.Reason == "" && r.ExitCode != 0 {
 		r.Reason = protocol.ReasonOutOfMemory
 	}
 	p.closeStreams()
+	p.closeInput()
 	p.removeInputs()
 	p.takeSpareResult()
 	if p.workdir.used() {
 		r.Leftovers++
+		r.KeptDir = 1
 		p.readResult(protocol.ResultName)
 		p.workdir.letGo()
 	}

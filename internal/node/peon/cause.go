@@ -9,7 +9,7 @@ import (
 // causeOf says why a program that is there could not be executed, since the kernel's error blames
 // the program for what its interpreter lacks. It returns "" if it knows no more than the error does.
 // The peon may be root and the task not, so it quotes only a file that anyone, or the task, may read.
-func (p *peon) causeOf(program, dir string, err error) string {
+func causeOf(program, dir string, err error, uid int64) string {
 	switch {
 	case is(err, unix.E2BIG):
 		return "its arguments and variables are more than this node's kernel takes"
@@ -32,7 +32,7 @@ func (p *peon) causeOf(program, dir string, err error) string {
 	case is(err, unix.EACCES):
 		return ""
 	}
-	line, _, _ := strings.Cut(p.headOf(program), "\n")
+	line, _, _ := strings.Cut(headOf(program, uid), "\n")
 	switch words := strings.Fields(strings.TrimPrefix(line, "#!")); {
 	case !strings.HasPrefix(line, "#!") || len(words) == 0:
 		return "it is there, but the loader or interpreter that it needs is not"
@@ -44,14 +44,14 @@ func (p *peon) causeOf(program, dir string, err error) string {
 }
 
 // headOf returns as much of a file as the kernel reads for a #! line.
-func (p *peon) headOf(path string) string {
+func headOf(path string, uid int64) string {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return ""
 	}
 	defer unix.Close(fd)
 	var stat unix.Stat_t
-	if unix.Fstat(fd, &stat) != nil || (p.setup.UID >= 0 && int64(stat.Uid) != p.setup.UID && stat.Mode&0o004 == 0) {
+	if unix.Fstat(fd, &stat) != nil || (uid >= 0 && int64(stat.Uid) != uid && stat.Mode&0o004 == 0) {
 		return ""
 	}
 	n, _ := unix.Read(fd, scratch[:256])

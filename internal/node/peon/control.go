@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tasktier/tasktier/internal/node/peon/passing"
 	"github.com/tasktier/tasktier/internal/node/peon/protocol"
 )
 
@@ -15,6 +16,8 @@ const inboxBytes = 4 << 10
 type control struct {
 	fd            int
 	inbox, outbox []byte
+	// passed has the descriptors that came with the inbox, for each Enter in turn.
+	passed []int
 }
 
 func (c *control) watch(w *waiter) {
@@ -49,7 +52,10 @@ func (c *control) fill() bool {
 	if len(c.inbox) == cap(c.inbox) {
 		c.inbox = slices.Grow(c.inbox, max(inboxBytes, len(c.inbox)))
 	}
-	n, err := unix.Read(c.fd, c.inbox[len(c.inbox):cap(c.inbox)])
+	n, controlBytes, _, _, err := unix.Recvmsg(c.fd, c.inbox[len(c.inbox):cap(c.inbox)], scratch[:unix.CmsgSpace(4)], unix.MSG_CMSG_CLOEXEC)
+	if err == nil && controlBytes > 0 {
+		c.passed = append(c.passed, passing.Descriptors(scratch[:controlBytes])...)
+	}
 	c.inbox = c.inbox[:len(c.inbox)+max(n, 0)]
 	return n > 0 || wouldBlock(err)
 }
@@ -58,6 +64,7 @@ func (c *control) hangUp() {
 	if c.fd >= 0 {
 		_ = unix.Close(c.fd)
 	}
+	passing.Close(c.passed...)
 	*c = control{fd: -1}
 }
 
@@ -136,6 +143,13 @@ func (p *peon) obey(frame protocol.Frame, now int64) error {
 		if p.attempt.live && stop.Attempt == p.record.Attempt {
 			p.end(now, stop.Reason, stop.Message)
 		}
+	case protocol.KindEnter:
+		var enter protocol.Enter
+		if err := frame.Decode(&enter); err != nil || len(p.control.passed) == 0 {
+			return err
+		}
+		p.enter(enter, p.control.passed[0])
+		p.control.passed = p.control.passed[1:]
 	case protocol.KindRenew:
 		var renew protocol.Renew
 		if err := frame.Decode(&renew); err != nil {

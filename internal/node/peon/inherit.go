@@ -26,16 +26,27 @@ func shedInheritance() error {
 			_ = unix.Close(fd)
 		}
 	}
-	const ignore, lastSignal, maskBytes = 1, 64, 8
+	const ignore, lastSignal = 1, 64
 	for sig := uintptr(1); sig <= lastSignal; sig++ {
-		var action, standard struct {
-			handler uintptr
-			_       [3]uint64
-		}
+		var action signalAction
 		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, sig, 0, uintptr(unsafe.Pointer(&action)), maskBytes, 0, 0)
 		if action.handler == ignore {
-			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, sig, uintptr(unsafe.Pointer(&standard)), 0, maskBytes, 0, 0)
+			restoreDefault(sig)
 		}
 	}
 	return nil
+}
+
+const maskBytes = 8
+
+// signalAction is the kernel's struct sigaction.
+type signalAction struct {
+	handler uintptr
+	_       [3]uint64
+}
+
+// restoreDefault does what os/signal would, which is too heavy to import.
+func restoreDefault(sig uintptr) {
+	var standard signalAction
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, sig, uintptr(unsafe.Pointer(&standard)), 0, maskBytes, 0, 0)
 }

@@ -20,7 +20,7 @@ const usualSlackNS = 50_000
 // start carries out p.launch.
 func (p *peon) start(now int64) {
 	l := &p.launch
-	p.record = protocol.Record{Phase: protocol.Running, Attempt: l.Attempt, Ports: l.Ports, ExitCode: -1}
+	p.record = protocol.Record{Phase: protocol.Running, Attempt: l.Attempt, Ports: l.Ports, ExitCode: -1, ImageDigest: l.Container.ImageDigest}
 	p.attempt = attempt{pidfd: -1, leaseAt: never, timeoutAt: never, killAt: never, lookAt: never, tellAt: now}
 	a := &p.attempt
 	if l.LeaseNS != 0 {
@@ -47,7 +47,9 @@ func (p *peon) start(now int64) {
 		a.lookAt = now
 	}
 	p.deadhand.arm(a.began, p.setup.DeadhandNS)
-	if now < p.briskUntil {
+	if a.container.used {
+		p.record.PID, a.tellAt = 0, never // until its init has started the task's process
+	} else if now < p.briskUntil {
 		// In a run of brief tasks, news of a start would only be overtaken by news of the end.
 		p.briskUntil = a.began + brief
 		a.tellAt = p.briskUntil
@@ -57,6 +59,10 @@ func (p *peon) start(now int64) {
 // shedLaunch lets a large launch be collected. Its strings are all parts of one, so none may be kept.
 func (p *peon) shedLaunch() {
 	l := &p.launch
+	if p.attempt.live && p.keepLaunch() != nil {
+		return // a guest will need it
+	}
+	p.record.ImageDigest, l.Container = strings.Clone(p.record.ImageDigest), protocol.Container{Bundle: strings.Clone(l.Container.Bundle)}
 	l.Attempt, p.record.Attempt = strings.Clone(l.Attempt), strings.Clone(p.record.Attempt)
 	l.Command, l.Env, l.Dir = nil, nil, ""
 	for i := 0; i+1 < len(l.Files); i += 2 {
@@ -74,6 +80,13 @@ func (p *peon) furnish() error {
 	if err := p.claimWorkdir(); err != nil {
 		return err
 	}
+	memory := l.Memory
+	if l.Container.Bundle != "" {
+		p.attempt.spare = spareImpossible // it has a /dev/shm of its own
+		if memory > 0 {
+			memory = max(memory, leastContainerMemory)
+		}
+	}
 	p.spareResultIfLow()
 	for i := 0; i+1 < len(l.Files); i += 2 {
 		if err := writeInput(p.layout.File(l.Attempt, l.Files[i]), l.Files[i+1], &p.setup); err != nil {
@@ -85,57 +98,88 @@ func (p *peon) furnish() error {
 			return err
 		}
 	}
+	if err := p.openInput(); err != nil {
+		return err
+	}
 	if l.Memory > 0 || p.cgroups.unified.made || (p.cgroups.cpu.made && p.cgroups.cpu.thread == 0) {
 		p.heap.note(1024) // the paths of the cgroups' files
 	}
-	return p.cgroups.limit(l.MilliCPU, l.Memory)
+	return p.cgroups.limit(l.MilliCPU, memory)
 }
 
 // fork starts the task's process. If it cannot, it names what the error is about.
 func (p *peon) fork() (what string, err error) {
 	l, a := &p.launch, &p.attempt
-	dir := l.Dir
-	if dir == "" {
-		dir = p.workdir.path
-	} else if dir[0] != '/' {
-		p.workdir.makeBelow(dir, &p.setup)
-		dir = p.workdir.path + "/" + dir
+	if l.Dir != "" && l.Dir[0] != '/' {
+		p.workdir.makeBelow(l.Dir, p.filesOwner())
 	}
-	program, err := lookPath(l.Command[0], l.Env, dir)
-	if is(err, unix.EACCES) {
-		return l.Command[0] + ": it is on the task's PATH, but not executable", err
-	} else if err != nil {
-		return l.Command[0] + ": not on the task's PATH", err
+	in, out, errs := p.standardFiles()
+	defer shut(&a.input.read)
+	files := []uintptr{in, out, errs}
+	if l.Container.Bundle != "" {
+		if err := p.forkContainer(files); err != nil {
+			return "its container", nodeError{err}
+		}
+		return "", nil
 	}
 	// Pdeathsig follows the forking thread. No goroutine of a peon exits while locked, so no thread ends.
-	sys := syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL, PidFD: &a.pidfd, Credential: credential(&p.setup)}
+	terminal := l.Input == protocol.TerminalInput
+	sys := syscall.SysProcAttr{
+		Setpgid: !terminal, Setsid: terminal, Setctty: terminal, Pdeathsig: unix.SIGKILL, PidFD: &a.pidfd, Credential: credential(&p.setup),
+	}
+	what = "join a cgroup"
+	err = p.inCgroups(&sys, func() (err error) {
+		a.pid, what, err = forkCommand(l, p.commandDir(), files, &sys, p.setup.UID)
+		return err
+	})
+	return what, err
+}
+
+func (p *peon) commandDir() string {
+	switch dir := p.launch.Dir; {
+	case dir == "":
+		return p.workdir.path
+	case dir[0] != '/':
+		return p.workdir.path + "/" + dir
+	default:
+		return dir
+	}
+}
+
+// inCgroups has the child that fork starts with sys born in the task's cgroups.
+func (p *peon) inCgroups(sys *syscall.SysProcAttr, fork func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, usualSlackNS, 0, 0, 0)
-	if err := p.cgroups.stepIn(&sys); err != nil {
-		return "join a cgroup", nodeError{err}
+	if err := p.cgroups.stepIn(sys); err != nil {
+		return nodeError{err}
 	}
-	a.pid, err = syscall.ForkExec(program, l.Command, &syscall.ProcAttr{
-		Dir:   dir,
-		Env:   l.Env,
-		Files: []uintptr{uintptr(p.devNull), uintptr(a.streams[0].write), uintptr(a.streams[1].write)},
-		Sys:   &sys,
-	})
-	p.cgroups.forked()
-	if err == nil {
-		return "", nil
+	defer p.cgroups.forked()
+	return fork()
+}
+
+// forkCommand starts a launch's command, which runs as uid or, if that is negative, as this process does.
+func forkCommand(l *protocol.Launch, dir string, files []uintptr, sys *syscall.SysProcAttr, uid int64) (pid int, what string, err error) {
+	program, err := lookPath(l.Command[0], l.Env, dir)
+	if is(err, unix.EACCES) {
+		return 0, l.Command[0] + ": it is on the task's PATH, but not executable", err
+	} else if err != nil {
+		return 0, l.Command[0] + ": not on the task's PATH", err
+	}
+	if pid, err = syscall.ForkExec(program, l.Command, &syscall.ProcAttr{Dir: dir, Env: l.Env, Files: files, Sys: sys}); err == nil {
+		return pid, "", nil
 	}
 	// The error does not say which of the child's steps failed.
 	if dirErr := unix.Access(dir+"/.", unix.X_OK); dirErr != nil {
-		return "dir " + dir, dirErr
+		return 0, "dir " + dir, dirErr
 	}
-	if cause := p.causeOf(program, dir, err); cause != "" {
-		return program, errors.New(cause)
+	if cause := causeOf(program, dir, err, uid); cause != "" {
+		return 0, program, errors.New(cause)
 	}
 	if l.Dir != "" && is(err, unix.EACCES) {
-		return program + " in " + dir, err
+		return 0, program + " in " + dir, err
 	}
-	return program, err
+	return 0, program, err
 }
 
 // nodeError is a failure to start for which the task cannot be to blame.
@@ -156,6 +200,7 @@ func (p *peon) failStart(what string, err error) {
 // decline answers a launch that started nothing, and leaves no trace of it, for it may be launched again.
 func (p *peon) decline(phase int64, message string) {
 	p.closeStreams()
+	p.closeInput()
 	p.removeInputs()
 	p.takeSpareResult()
 	if p.launch.Staged != 0 && p.workdir.path == p.layout.Task(p.launch.Attempt) {

@@ -32,6 +32,7 @@ func (p *peon) look(now int64) {
 	a.lookAt = now + lookEvery
 	switch {
 	case now >= a.killAt:
+		p.noteKilled()
 		a.signalGroup(unix.SIGKILL)
 		p.cgroups.kill()
 		for _, member := range p.tree() {
@@ -42,7 +43,7 @@ func (p *peon) look(now int64) {
 		// An orphan that slipped past the first SIGTERM gets its own. A new child of a live process
 		// does not: it may be that process's way of cleaning up.
 		for _, member := range p.tree() {
-			if member.Parent == unix.Getpid() && !slices.Contains(a.asked, member.ID) {
+			if (member.Parent == unix.Getpid() || member.Parent == a.container.init) && !slices.Contains(a.asked, member.ID) {
 				a.ask(member, false)
 			}
 		}
@@ -66,7 +67,7 @@ func (a *attempt) ask(member proc.Process, signalled bool) {
 
 // signalGroup is safe only until the task's process is reaped: till then nobody else can have its number.
 func (a *attempt) signalGroup(sig unix.Signal) {
-	if a.pid != 0 {
+	if a.pid != 0 && !a.container.used {
 		_ = unix.Kill(-a.pid, sig)
 	}
 }

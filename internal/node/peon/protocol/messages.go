@@ -54,6 +54,9 @@ type Launch struct {
 	Ports []int64
 	// Staged is 1 if the master has made the attempt's directory, at Layout.Staged.
 	Staged int64
+	// Input is NoInput, PipeInput or TerminalInput.
+	Input     int64
+	Container Container
 }
 
 // Stop ends the attempt with a reason, unless it is ending already.
@@ -86,6 +89,7 @@ const (
 	ReasonStartFailed = "start_failed"
 	ReasonDeadhand    = "deadhand"
 	ReasonLost        = "lost"
+	ReasonTerminated  = "terminated"
 )
 
 // Bounds on a Record. A record file is written at RecordBytes first, so that a result fits on a full disk.
@@ -116,6 +120,10 @@ type Record struct {
 	Leftovers int64
 	// Spent is 1 if the peon has grown, and would best be replaced.
 	Spent int64
+	// KeptDir is 1 if the task used its directory, which then stays.
+	KeptDir int64
+	// ImageDigest is the launch's, kept for the next master.
+	ImageDigest string
 }
 
 func (*Setup) kind() Kind  { return KindSetup }
@@ -138,7 +146,8 @@ func (m *Launch) fields(c codec) codec {
 	c.textList(&m.Files)
 	c.ints(&m.MilliCPU, &m.Memory, &m.TimeoutNS, &m.GraceNS, &m.LeaseNS)
 	c.intList(&m.Ports)
-	c.ints(&m.Staged)
+	c.ints(&m.Staged, &m.Input)
+	m.Container.pass(&c)
 	return c
 }
 
@@ -158,6 +167,7 @@ func (m *Record) fields(c codec) codec {
 	c.ints(&m.CPUTimeMS, &m.PeakRSSBytes, &m.Leftovers)
 	c.texts(&m.Attempt, &m.Reason, &m.Message, &m.Result, &m.Note)
 	c.intList(&m.Ports)
-	c.ints(&m.Spent)
+	c.ints(&m.Spent, &m.KeptDir)
+	c.texts(&m.ImageDigest)
 	return c
 }

@@ -86,7 +86,7 @@ func TestAnyDamageToARecordIsNoticed(t *testing.T) {
 func TestTheLargestRecordFitsItsFile(t *testing.T) {
 	const n = math.MinInt64
 	long := strings.Repeat("x", MaxMessageBytes)
-	record := Record{n, long[:128], n, slices.Repeat([]int64{65535}, 64), n, n, long[:128], long, n, n, strings.Repeat("x", MaxResultBytes), long, n, n, n, n}
+	record := Record{n, long[:128], n, slices.Repeat([]int64{65535}, 64), n, n, long[:128], long, n, n, strings.Repeat("x", MaxResultBytes), long, n, n, n, n, 1, "sha256:" + strings.Repeat("0", 64)}
 	if size := len(AppendRecord(nil, &record)); size > RecordBytes {
 		t.Errorf("it takes %d bytes", size)
 	}
