@@ -121,20 +121,24 @@ type Counts struct {
 
 // JobStatus is a job as its coordinator reports it.
 type JobStatus struct {
-	ID          string            `json:"id"`
-	State       State             `json:"state"`
-	Reason      Reason            `json:"reason,omitempty"`
-	Message     string            `json:"message,omitempty"`
-	Open        bool              `json:"open,omitempty"`
-	Owner       string            `json:"owner,omitempty"`
-	Team        string            `json:"team,omitempty"`
-	RetryOf     string            `json:"retry_of,omitempty"`
-	Counts      Counts            `json:"counts"`
-	Stages      []StageStatus     `json:"stages"`
-	SubmittedAt time.Time         `json:"submitted_at,omitzero"`
-	FinishedAt  time.Time         `json:"finished_at,omitzero"`
-	After       []string          `json:"after,omitempty"`
-	Labels      map[string]string `json:"labels,omitempty"`
+	ID          string        `json:"id"`
+	State       State         `json:"state"`
+	Reason      Reason        `json:"reason,omitempty"`
+	Message     string        `json:"message,omitempty"`
+	Open        bool          `json:"open,omitempty"`
+	Owner       string        `json:"owner,omitempty"`
+	Team        string        `json:"team,omitempty"`
+	RetryOf     string        `json:"retry_of,omitempty"`
+	Counts      Counts        `json:"counts"`
+	Stages      []StageStatus `json:"stages"`
+	SubmittedAt time.Time     `json:"submitted_at,omitzero"`
+	FinishedAt  time.Time     `json:"finished_at,omitzero"`
+	// RetriedAs lists, oldest first, the jobs in the history that are retries of this one.
+	RetriedAs []string `json:"retried_as,omitempty"`
+	// Cancelled is how many of Counts.Fail did not fail, but were ended with the reason terminated.
+	Cancelled int               `json:"cancelled,omitempty"`
+	After     []string          `json:"after,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"`
 	// Schedule names the one that it is a run of.
 	Schedule string `json:"schedule,omitempty"`
 	// Held means that no more of its tasks start until it is released.
@@ -151,7 +155,10 @@ type StageStatus struct {
 	Message string   `json:"message,omitempty"`
 	After   []string `json:"after,omitempty"`
 	Counts  Counts   `json:"counts"`
-	// Failures has the stage's first hundred failed tasks. They outlive the tasks' history.
+	// Cancelled is as in JobStatus.
+	Cancelled int `json:"cancelled,omitempty"`
+	// Failures has the stage's first hundred failed tasks, with those that were only terminated
+	// last. They outlive the tasks' history.
 	Failures  []Failure   `json:"failures,omitempty"`
 	When      When        `json:"when,omitempty"`
 	AfterEach []string    `json:"after_each,omitempty"`

@@ -52,6 +52,8 @@ type ServiceStatus struct {
 	Task      *Spec      `json:"task,omitempty"`
 	Health    *Health    `json:"health,omitempty"`
 	Instances []Instance `json:"instances"`
+	// FailedTask is the instance whose failure halted the roll.
+	FailedTask string `json:"failed_task,omitempty"`
 }
 
 // Instance is one task of a service. Send requests only to those that are Healthy.

@@ -46,6 +46,9 @@ type Tree struct {
 	State   State  `json:"state"`
 	// Message says why the state is not active.
 	Message string `json:"message,omitempty"`
+	// Drain is "cordon" or "evict" if this tier itself was told to drain. One that drains only because
+	// of a tier above it, or of its pool, has none, and resuming it changes nothing.
+	Drain string `json:"drain,omitempty"`
 	// Tier is the name that a coordinator's settings give to this child.
 	Tier     string            `json:"tier,omitempty"`
 	Labels   map[string]string `json:"labels,omitempty"`
@@ -114,6 +117,9 @@ type Identity struct {
 	Kind    Kind   `json:"kind"`
 	Version string `json:"version"`
 	Leader  bool   `json:"leader"`
+	// User and Role are those of the token that asked.
+	User string `json:"user,omitempty"`
+	Role string `json:"role,omitempty"`
 }
 
 // Replica is one member of a coordinator's or branch's Raft group.

@@ -26,8 +26,11 @@ func (s *Server) addHealth() {
 	Handle(s, Route{
 		Method: http.MethodGet, Path: "/v1/status", Role: auth.Read, Local: true,
 		ID: "getStatus", Summary: "Describe the replica that is asked",
-	}, func(*Call, *None) (tier.Identity, error) {
-		return tier.Identity{Name: s.config.Name, Kind: s.config.Kind, Version: version.Version, Leader: s.core.Leading()}, nil
+	}, func(c *Call, _ *None) (tier.Identity, error) {
+		return tier.Identity{
+			Name: s.config.Name, Kind: s.config.Kind, Version: version.Version, Leader: s.core.Leading(),
+			User: c.User.Name, Role: c.User.Role.String(),
+		}, nil
 	})
 	s.Stream(Route{
 		Method: http.MethodGet, Path: "/openapi.json", Role: auth.Anyone, Local: true, anyQuery: true,

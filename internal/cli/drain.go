@@ -43,8 +43,12 @@ where only one tier fits it.`,
 		}{path, tier.Draining}
 		said := sentence("%s is draining; 'tierctl drain --resume %[1]s' undoes that", path)
 		if resume {
-			result.State, said = tier.Active, sentence("%s takes tasks again", path)
-			err = c.Resume(ctx, path)
+			var why string
+			if why, err = resumeAt(ctx, c, path); why != "" {
+				said = sentence("%s has no drain of its own now, but still takes no tasks: %s", path, why)
+			} else {
+				result.State, said = tier.Active, sentence("%s takes tasks again", path)
+			}
 		} else if err = c.Drain(ctx, path, evict); err == nil && wait {
 			said = sentence("%s is drained: nothing runs there", path)
 			err = a.awaitEmpty(ctx, c, path)
@@ -55,6 +59,29 @@ where only one tier fits it.`,
 		return a.print(result, said)
 	})
 	return cmd
+}
+
+// resumeAt lifts a tier's drain. If the tier goes on draining, it returns why.
+func resumeAt(ctx context.Context, c *client.Client, path string) (why string, err error) {
+	if err := c.Resume(ctx, path); err != nil {
+		return "", err
+	}
+	// Its parent, and any tier above that was resumed just before, need a moment to pass the news on.
+	for deadline := time.Now().Add(2 * time.Second); ; time.Sleep(pollEvery / 5) {
+		root, err := c.Tree(ctx, 0)
+		if err != nil {
+			return "", err
+		}
+		why = ""
+		walkTree(root, "", func(at string, tree tier.Tree) {
+			if (strings.HasSuffix("/"+at, "/"+path) || tree.Tier == path) && tree.State == tier.Draining {
+				why = tree.Message
+			}
+		})
+		if why == "" || time.Now().After(deadline) {
+			return why, nil
+		}
+	}
 }
 
 // awaitEmpty does not take a silent tier's word for it, since its count is old.

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tasktier/tasktier/client"
@@ -56,4 +57,21 @@ func exists[T task.Status | task.JobStatus](ctx context.Context, id string, get 
 		return false, err
 	}
 	return err == nil, nil
+}
+
+// noteRetries warns before a job is retried once more.
+func (a *app) noteRetries(ctx context.Context, c *client.Client, job task.JobStatus, newID string) {
+	if len(job.RetriedAs) == 0 {
+		return
+	}
+	repeat := slices.Contains(job.RetriedAs, newID)
+	if !repeat {
+		newID = job.RetriedAs[len(job.RetriedAs)-1]
+	}
+	// If the retry has just left the history, there is nothing to warn of.
+	if retry, err := c.Job(ctx, newID); err == nil && repeat {
+		a.noteRepeat(retry.ID, retry.State, retry.SubmittedAt, retry.FinishedAt)
+	} else if err == nil {
+		a.screen.note("warning: %s was retried already, as %s, which is %s; this runs again all that did not succeed in %[1]s", job.ID, retry.ID, retry.State)
+	}
 }

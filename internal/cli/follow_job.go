@@ -85,7 +85,7 @@ func (a *app) noteJobEnd(job task.JobStatus, origin func(stage string, index int
 	for _, line := range failures.lines() {
 		a.screen.note("%s", line)
 	}
-	a.screen.note("%s: %s; %s, in %s", job.ID, jobOutcome(job), tally(job.Counts), took(job.SubmittedAt, job.FinishedAt))
+	a.screen.note("%s: %s; %s, in %s", job.ID, jobOutcome(job), tally(job.Counts, job.Cancelled), took(job.SubmittedAt, job.FinishedAt))
 	if job.State == task.Fail {
 		a.screen.note("'tierctl retry %s' runs again what did not succeed", job.ID)
 	}
@@ -99,9 +99,11 @@ func jobOutcome(job task.JobStatus) string {
 	return outcome(job.State, job.Reason, job.Message)
 }
 
-// failureTable passes over the tasks that were only cancelled with their job.
+// failureTable passes over the tasks that were only cancelled with their job, and puts last any
+// others that were terminated.
 func failureTable(job task.JobStatus, origin func(stage string, index int) string) *table {
 	failures := &table{}
+	var terminated [][]string
 	for _, stage := range job.Stages {
 		byIndex := func(a, b task.Failure) int { return a.Index - b.Index }
 		for _, f := range slices.SortedFunc(slices.Values(stage.Failures), byIndex) {
@@ -112,21 +114,26 @@ func failureTable(job task.JobStatus, origin func(stage string, index int) strin
 			if origin != nil {
 				row = append(row, origin(stage.Name, f.Index))
 			}
-			failures.add(row...)
+			if f.Reason == task.ReasonTerminated {
+				terminated = append(terminated, row)
+			} else {
+				failures.add(row...)
+			}
 		}
 	}
+	failures.rows = append(failures.rows, terminated...)
 	if more := job.Counts.Fail - len(failures.rows); more > 0 && len(failures.rows) > 0 {
 		failures.add(fmt.Sprintf("and %d more", more), "'tierctl ls --job "+job.ID+" --state fail' lists them")
 	}
 	return failures
 }
 
-// tally reads like "97 succeeded, 3 failed".
-func tally(c task.Counts) string {
+// tally reads like "97 succeeded, 3 failed". The cancelled are among c.Fail.
+func tally(c task.Counts, cancelled int) string {
 	parts := []string{fmt.Sprintf("%d succeeded", c.Success)}
-	for i, n := range []int{c.Fail, c.Skipped, c.Running, c.Pending} {
+	for i, n := range []int{c.Fail - cancelled, cancelled, c.Skipped, c.Running, c.Pending} {
 		if n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, []string{"failed", "skipped", "running", "pending"}[i]))
+			parts = append(parts, fmt.Sprintf("%d %s", n, []string{"failed", "cancelled", "skipped", "running", "pending"}[i]))
 		}
 	}
 	return strings.Join(parts, ", ")

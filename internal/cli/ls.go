@@ -110,7 +110,7 @@ func taskTable(tasks []task.Status) *table {
 func jobTable(jobs []task.JobStatus) *table {
 	t := newTable("ID", "STATE", "OWNER", "AGE", "TASKS", "PROGRESS")
 	for _, job := range jobs {
-		t.add(job.ID, string(job.State), job.Owner, age(job.SubmittedAt), strconv.Itoa(progress.Total(job.Counts)), tally(job.Counts))
+		t.add(job.ID, string(job.State), job.Owner, age(job.SubmittedAt), strconv.Itoa(progress.Total(job.Counts)), tally(job.Counts, job.Cancelled))
 	}
 	return t
 }

@@ -118,9 +118,10 @@ func jobFields(job task.JobStatus) *table {
 	if job.Open {
 		t.field("open", "it takes more stages, and does not finish until it is closed")
 	}
-	t.field("tasks", tally(job.Counts))
+	t.field("tasks", tally(job.Counts, job.Cancelled))
 	t.field("owner", job.Owner)
 	t.field("retry of", job.RetryOf)
+	t.field("retried as", strings.Join(job.RetriedAs, ", "))
 	t.field("submitted", moment(job.SubmittedAt))
 	t.field("finished", moment(job.FinishedAt))
 	return t
@@ -129,7 +130,7 @@ func jobFields(job task.JobStatus) *table {
 func stageTable(stages []task.StageStatus) *table {
 	t := newTable("STAGE", "AFTER", "TASKS", "STATE")
 	for _, s := range stages {
-		t.add(s.Name, someOf(s.After), tally(s.Counts), outcome(s.State, s.Reason, s.Message))
+		t.add(s.Name, someOf(s.After), tally(s.Counts, s.Cancelled), outcome(s.State, s.Reason, s.Message))
 	}
 	return t
 }

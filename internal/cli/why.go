@@ -67,7 +67,7 @@ func whyTask(s task.Status) *table {
 }
 
 func whyJob(job task.JobStatus) *table {
-	t := sentence("%s is %s; %s", job.ID, outcome(job.State, job.Reason, job.Message), tally(job.Counts))
+	t := sentence("%s is %s; %s", job.ID, outcome(job.State, job.Reason, job.Message), tally(job.Counts, job.Cancelled))
 	for _, stage := range job.Stages {
 		if why := explain(stage.Reason, stage.Message); why != "" {
 			t.add("stage " + stage.Name + ": " + why)

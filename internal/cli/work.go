@@ -128,7 +128,7 @@ func (a *app) await(ctx context.Context, w work) error {
 	}
 	job, err := a.followJob(ctx, c, *w.job, false)
 	if err == nil {
-		err = a.print(job, newTable(job.ID, jobOutcome(job), tally(job.Counts)), failureTable(job, nil))
+		err = a.print(job, newTable(job.ID, jobOutcome(job), tally(job.Counts, job.Cancelled)), failureTable(job, nil))
 	}
 	if err != nil {
 		return err
@@ -181,6 +181,7 @@ new id. A job's tasks keep their indices.`,
 	cmd.Flags().BoolVar(&wait, "wait", false, "then wait, as 'tierctl wait' does")
 	cmd.RunE = a.withWork(func(ctx context.Context, c *client.Client, w work) (err error) {
 		if w.job != nil {
+			a.noteRetries(ctx, c, *w.job, newID)
 			*w.job, err = c.RetryJob(ctx, w.job.ID, newID)
 		} else {
 			w.task, err = retryTask(ctx, c, w.task, newID)

@@ -216,5 +216,16 @@ func (l *Ledger[L]) Tree() tier.Tree {
 	s := l.settings
 	tree := summary.Describe(&tier.Peer{Name: s.Name, Kind: s.Kind, Level: s.Level, Version: s.Version, URLs: []string{s.URL}}, l.summary)
 	tree.Labels = s.Labels
+	switch orders := l.Orders(); {
+	case l.drain == tier.Evict:
+		tree.Drain = "evict"
+	case l.drain == tier.Cordon:
+		tree.Drain = "cordon"
+	case tree.State != tier.Draining:
+	case orders.Retire != 0:
+		tree.Message = "its pool is giving it back"
+	case orders.Drain != tier.NoDrain:
+		tree.Message = "a tier above it is being drained"
+	}
 	return tree
 }

@@ -17,6 +17,8 @@ const (
 	leastCheckTime = 2 * time.Second
 	// firstCheckAfter is doubled up to the interval, so that a quick starter is soon healthy.
 	firstCheckAfter = 25 * time.Millisecond
+	// retellAfter spaces the reports of a check whose error reads differently each time.
+	retellAfter = time.Second
 )
 
 type healthState int
@@ -45,6 +47,7 @@ func (r *Runner) startChecks(a *attempt) {
 
 func (r *Runner) keepChecking(a *attempt, health task.Health, address string) {
 	interval, wait := time.Duration(health.Interval), firstCheckAfter
+	var toldAt time.Time
 	for failingSince := time.Now(); ; wait = min(2*wait, interval) {
 		began := time.Now()
 		err := check(r.ctx, health, address)
@@ -53,9 +56,14 @@ func (r *Runner) keepChecking(a *attempt, health task.Health, address string) {
 		} else if failingSince.IsZero() {
 			failingSince = began
 		}
+		message := ""
+		if err != nil {
+			message = strings.ToValidUTF8(fmt.Sprintf("its health check fails: %.300v", err), "?")
+		}
 		r.mu.Lock()
-		if a.phase == leaf.Running && (a.run.Healthy != (err == nil) || a.health == healthUnknown) {
-			a.run.Healthy, a.health = err == nil, healthChecked
+		reworded := message != a.run.Message && time.Since(toldAt) >= retellAfter
+		if a.phase == leaf.Running && (a.run.Healthy != (err == nil) || a.health == healthUnknown || reworded) {
+			a.run.Healthy, a.run.Message, a.health, toldAt = err == nil, message, healthChecked, time.Now()
 			r.observe(a)
 		}
 		if err != nil && time.Since(failingSince) >= time.Duration(health.Grace) && !r.closed {
@@ -98,4 +106,12 @@ func check(ctx context.Context, health task.Health, address string) error {
 		return fmt.Errorf("GET %s gave %d", url, reply.StatusCode)
 	}
 	return nil
+}
+
+// checkMessage returns the error of the last check, if one was made and failed.
+func (a *attempt) checkMessage() string {
+	if a.health == healthUnchecked {
+		return ""
+	}
+	return a.run.Message
 }

@@ -49,6 +49,7 @@ func TestHealthFollowsTheTaskAndSurvivesAdoption(t *testing.T) {
 	n.untilHealthy("web", true)
 	must(t, os.WriteFile(n.layout.Task("web")+"/ill", nil, 0o644))
 	n.untilHealthy("web", false)
+	contains(t, n.await("web", leaf.Running).Message, "/healthz gave 503")
 	must(t, os.Remove(n.layout.Task("web")+"/ill"))
 	n.untilHealthy("web", true)
 

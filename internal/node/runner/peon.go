@@ -171,7 +171,7 @@ func (r *Runner) hear(p *peon, record *protocol.Record) {
 		a.ran, a.phase = true, leaf.Running
 		a.run = task.Run{
 			State: task.Running, PID: int(record.PID), StartedAt: unixTime(record.StartedNS),
-			DeadhandURL: p.entry.DeadhandURL, Healthy: a.run.Healthy,
+			DeadhandURL: p.entry.DeadhandURL, Healthy: a.run.Healthy, Message: a.checkMessage(),
 		}
 		r.showRunning(a)
 	case protocol.Ended:

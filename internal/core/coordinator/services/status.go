@@ -28,6 +28,17 @@ func (c *Controller) Services() []task.ServiceStatus {
 	return list
 }
 
+// haltedFormat begins a service's Halted.
+const haltedFormat = "the roll to revision %d has stopped, because %s failed:"
+
+// silence says what does not answer on the way to a running instance, or returns "".
+func (c *Controller) silence(in *instance) string {
+	if a := c.scheduler.Leading(&in.Task); a != nil && a.Run.State == task.Running && c.scheduler.Unreachable(a) {
+		return fmt.Sprintf("its node %s does not answer", a.Run.Node)
+	}
+	return ""
+}
+
 func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 	status := task.ServiceStatus{
 		Name: s.Name, Replicas: s.Replicas, State: task.ServiceReady, Owner: s.Template.User, Team: s.Template.Team,
@@ -43,10 +54,15 @@ func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 			Task: in.ID, Index: in.Instance.Index, Revision: in.Instance.Revision, State: run.State, Reason: run.Reason,
 			Message: run.Message, Node: run.Node, Healthy: c.healthy(in), Restarts: in.Touch().Number,
 		}
+		if silence := c.silence(in); silence != "" {
+			i.Healthy, i.Message = false, silence
+		} else if !i.Healthy && i.Message == "" && in.leaving() {
+			i.Message = "it is being retired"
+		}
 		if i.Healthy {
 			i.Addresses, serving[i.Index] = run.Addresses, true
 		} else if trouble == "" && !in.leaving() {
-			trouble = fmt.Sprintf("%s is not healthy: %s", in.ID, cmp.Or(run.Message, string(run.Reason), "it has yet to pass its check"))
+			trouble = fmt.Sprintf("%s is not healthy: %s", in.ID, cmp.Or(i.Message, string(run.Reason), "it has not passed its check"))
 		}
 		if i.Revision != s.Revision {
 			outdated++
@@ -59,6 +75,8 @@ func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 		status.State = task.ServiceStopping
 	case s.Halted != "":
 		status.State, status.Message = task.ServiceHalted, s.Halted
+		var revision int
+		_, _ = fmt.Sscanf(s.Halted, haltedFormat, &revision, &status.FailedTask) // The record has the id only in this sentence.
 	case outdated > 0 || len(status.Instances) > s.Replicas:
 		status.State = task.ServiceRolling
 	case len(serving) < s.Replicas:
