@@ -40,6 +40,9 @@ type Call struct {
 	logged          bool
 	// hijackable means that the connection may have a new owner, with deadlines of its own.
 	hijackable bool
+	// behalf is the user whose part the call counts against, in each of taken.
+	behalf string
+	taken  []*parts
 }
 
 // Path returns a parameter of the route's path.

@@ -90,7 +90,13 @@ func Gather[R any](c *Call, children []Child, limit time.Duration, request Reque
 			continue
 		}
 		group.Go(func() error {
-			answer.Reply, answer.Err = fetch[R](ctx, c.server, child, request)
+			select {
+			case c.server.fanOut <- struct{}{}:
+				answer.Reply, answer.Err = fetch[R](ctx, c.server, child, request)
+				<-c.server.fanOut
+			case <-ctx.Done():
+				answer.Err = child.silent(ctx.Err())
+			}
 			return nil
 		})
 	}
@@ -151,6 +157,7 @@ func (s *Server) send(ctx context.Context, child Child, request Request, deadlin
 		outgoing.URL.RawQuery = request.Query.Encode()
 		outgoing.Header.Set("Authorization", "Bearer "+token)
 		outgoing.Header.Set(budgetHeader, time.Until(deadline).String())
+		onBehalf(ctx, outgoing.Header)
 		response, err := s.client.Do(outgoing)
 		switch {
 		case err == nil && response.StatusCode/100 == 2:

@@ -58,6 +58,7 @@ func (c *Call) forward(leader string) error {
 		return err
 	}
 	request.Header.Set(forwardedHeader, c.r.RemoteAddr)
+	onBehalf(ctx, request.Header)
 	for _, name := range []string{"Authorization", budgetHeader} {
 		if value := c.r.Header.Get(name); value != "" {
 			request.Header.Set(name, value)

@@ -24,9 +24,14 @@ type Route struct {
 	Creates bool
 	// OptionalBody takes an empty body as an empty object.
 	OptionalBody bool
+	// Long routes may last for minutes, so their calls count against the user's part of the calls that
+	// wait. A call with wait or follow does so on any route.
+	Long bool
 
 	// anyQuery leaves the query to the handler.
 	anyQuery bool
+	// upgrade says that the handler may take over the connection.
+	upgrade bool
 }
 
 // audited reports whether calls are logged: all that change something or need an admin.
@@ -93,6 +98,7 @@ func (s *Server) Mount(pattern string, role auth.Role, handler http.Handler) {
 func (s *Server) serve(route Route, handler func(*Call) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		c := &Call{Context: r.Context(), server: s, route: &route, w: w, r: r, success: http.StatusOK}
+		defer c.leave()
 		err := c.run(handler)
 		begun := c.status != 0
 		if err != nil && !begun {
@@ -115,7 +121,7 @@ func (c *Call) run(handler func(*Call) error) (err error) {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	for _, step := range []func() error{c.authorize, c.readQuery, c.readBody} {
+	for _, step := range []func() error{c.authorize, c.readQuery, c.admit, c.readBody} {
 		if err := step(); err != nil {
 			return err
 		}

@@ -5,9 +5,11 @@ package api
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -47,6 +49,10 @@ type Server struct {
 	document *document
 	client   *http.Client
 	upgrades upgrades
+	// These keep the server within its descriptors. fanOut has a place for each request that Gather has open.
+	connections      connections
+	calls, longCalls parts
+	fanOut           chan struct{}
 	// open ends when the daemon begins to stop.
 	open context.Context
 	stop context.CancelFunc
@@ -90,6 +96,7 @@ func newServer(config Config, core Loop[Core]) *Server {
 	config.Patience = cmp.Or(config.Patience, 15*time.Second)
 	s := &Server{config: config, core: core, router: chi.NewRouter(), document: newDocument(config.Kind), client: config.Keys.Client()}
 	s.open, s.stop = context.WithCancel(context.Background())
+	s.connections.open, s.fanOut = map[net.Conn]*list.Element{}, make(chan struct{}, max(maxConnections()/4, 1))
 	s.router.NotFound(s.noRoute)
 	s.router.MethodNotAllowed(s.noRoute)
 	s.addHealth()
@@ -111,6 +118,8 @@ func (s *Server) HTTP() *http.Server {
 		ReadTimeout:       s.config.Patience,
 		IdleTimeout:       s.config.Patience * 8,
 		MaxHeaderBytes:    64 << 10,
+		ConnState:         s.onConnection,
+		ConnContext:       withConnection,
 		// These are strangers' failed handshakes and the like.
 		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
 	}

@@ -14,7 +14,7 @@ import (
 // Upgrade adds a route for GET and POST, outside the document, whose handler may take over the
 // connection. That lasts only while its token stands for the same user: see Reauthorize.
 func (s *Server) Upgrade(path string, role auth.Role, handler func(http.ResponseWriter, *http.Request, auth.User)) {
-	serve := s.serve(Route{Role: role, Local: true, anyQuery: true}, func(c *Call) error {
+	serve := s.serve(Route{Role: role, Local: true, anyQuery: true, upgrade: true}, func(c *Call) error {
 		c.hijackable, c.r.Body = true, io.NopCloser(bytes.NewReader(c.body))
 		handler(hijacker{c.w, c}, c.r, c.User)
 		return nil
