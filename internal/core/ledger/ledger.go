@@ -185,6 +185,9 @@ func (l *Ledger[L]) enter(a *Attempt[L]) {
 
 func (l *Ledger[L]) countLive(a *Attempt[L], n int) {
 	l.live += n
+	if a.uplink != nil && a.uplink.Kind == tier.Coordinator {
+		a.uplink.countHeld(a.Needs(), n)
+	}
 	l.countRank(a, n > 0)
 	if a.Fenced() {
 		l.fenced += n
@@ -269,9 +272,6 @@ func (l *Ledger[L]) Refuse(a *Attempt[L], reason task.Reason, message string) {
 	a.Report.Refused = true
 	if len(a.Report.Refusals) == 0 {
 		a.NoteRefusals(task.Refusal{Path: a.Work.Path, Reason: reason, Message: message})
-	}
-	if a.uplink != nil {
-		a.uplink.starts--
 	}
 	l.Finish(a, task.Run{State: task.Fail, Reason: reason, Message: message})
 }

@@ -1,8 +1,11 @@
 package ledger
 
 import (
+	"math"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/summary"
+	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/placement"
 )
@@ -10,43 +13,46 @@ import (
 const (
 	// claimLife is how long room is kept for a coordinator that does not come for it.
 	claimLife = 500 * time.Millisecond
-	// A coordinator that has not waited for newcomerAfter is at most newcomerLag starts behind the
-	// others, and any other at most maxLag: the past is made up for, but not for ever.
-	newcomerLag   = 8
-	newcomerAfter = 5 * time.Second
-	maxLag        = 4096
+	// A coordinator's recent use is an average over about recentSpan, and weighs recentWeight times
+	// what it holds now. Without it, whoever is nearest would win whenever the tier stood empty.
+	recentSpan   = 2 * time.Second
+	recentWeight = 3
 )
 
 // claim is a coordinator's standing in the contest for room. Left to race, the coordinator with the
 // shortest way to the tier would win every time, whatever its priority.
 type claim struct {
-	// starts counts the offers that were not refused.
-	starts int64
+	// held is what its live attempts need. As of weighed, that was a part used of the tier, in its
+	// dominant resource, and lately a part recent.
+	held         task.Resources
+	used, recent float64
+	weighed      time.Time
 	// claims is whether it waits with something that fits now, of which priority is the highest.
 	claims   bool
 	priority int
 	// since is when it could first have made an offer, and has not.
 	since time.Time
-	// waited is when it was last known to have demand.
-	waited time.Time
 }
 
-func (c *claim) offered() {
-	c.starts++
-	c.since = time.Time{}
+func (c *claim) offered() { c.since = time.Time{} }
+
+// countHeld adds an attempt's needs to what is held or, if n is negative, takes them away.
+func (c *claim) countHeld(needs task.Resources, n int) {
+	if n > 0 {
+		c.held = c.held.Plus(needs)
+	} else {
+		c.held = c.held.Minus(needs)
+	}
 }
 
-func (l *Ledger[L]) noteDemand(u *uplink[L], demand []tier.Demand) {
-	lag := int64(maxLag)
-	if len(u.Standing.Demand) > 0 {
-		u.waited = l.j.Now
-	} else if len(demand) > 0 && l.j.Now.Sub(u.waited) > newcomerAfter {
-		lag = newcomerLag
-	}
-	for _, other := range l.uplinks {
-		u.starts = max(u.starts, other.starts-lag)
-	}
+func (c *claim) weigh(now time.Time, total task.Resources) {
+	kept := math.Exp(-max(now.Sub(c.weighed), 0).Seconds() / recentSpan.Seconds())
+	c.recent = c.recent*kept + c.used*(1-kept)
+	c.used, c.weighed = summary.Dominant(c.held, total), now
 }
+
+// score is lowest for the coordinator whose turn it is.
+func (c *claim) score() float64 { return c.used + recentWeight*c.recent }
 
 // weighClaims finds who could use the room that there is.
 func (l *Ledger[L]) weighClaims() {
@@ -55,6 +61,7 @@ func (l *Ledger[L]) weighClaims() {
 	}
 	for _, u := range l.uplinks {
 		u.claims = false
+		u.weigh(l.j.Now, l.summary.Profile.Total)
 		for _, d := range u.Standing.Demand {
 			r := placement.Request{Needs: d.Needs, Priority: d.Priority, Mode: tier.Backlog}
 			if d.Ready && u.End.Connected() && (!u.claims || d.Priority > u.priority) && placement.HasRoom(&r, &l.summary.Room) {
@@ -83,7 +90,7 @@ func (l *Ledger[L]) yield(u *uplink[L]) *int {
 			continue
 		}
 		upTo := other.priority
-		if other.starts >= u.starts {
+		if other.score() >= u.score() {
 			upTo--
 		}
 		if yield == nil || upTo > *yield {

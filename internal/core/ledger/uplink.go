@@ -138,7 +138,6 @@ func (l *Ledger[L]) takeOrders(u *uplink[L], orders *tier.Orders) {
 	if lasting || len(orders.Offers)+len(orders.Cancels) > 0 {
 		l.j.Put(uplinkPrefix+u.ID, u)
 	}
-	l.noteDemand(u, orders.Demand)
 	u.Standing = orders.Standing
 	works := make(map[string]*tier.Work, len(orders.Works))
 	for _, w := range orders.Works {

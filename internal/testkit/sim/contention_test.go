@@ -68,6 +68,46 @@ func TestEqualCoordinatorsShareATier(t *testing.T) {
 	}
 }
 
+func TestCoordinatorsShareATierByWhatTheyHold(t *testing.T) {
+	for _, c := range []struct {
+		name         string
+		cores        int
+		short, large time.Duration
+	}{
+		{"eight times as large, of 200 ms", 8, 200 * time.Millisecond, 200 * time.Millisecond},
+		{"eight times as large, of minutes", 8, 2 * time.Minute, 2 * time.Minute},
+		{"ten times as long", 1, 10 * time.Second, 100 * time.Second},
+	} {
+		w := sim.New(1)
+		w.Large = true
+		w.Behave = func(_ *sim.Daemon, l leaf.Launch) (time.Duration, int) {
+			length, _ := time.ParseDuration(l.Command[1])
+			return w.Between(length/2, 3*length/2), 0
+		}
+		seen, top := watchStarts(w), zone(w, nil, 4, 16)
+		large, small := w.Coordinator("large", nil, top), w.Coordinator("small", nil, top)
+		w.Run(time.Second)
+		large.SubmitJob(array("large", 1_000_000, task.Spec{Command: sim.Command(c.large), Resources: task.Request(sim.Cores(c.cores))}))
+		w.Run(c.large)
+		small.SubmitJob(array("small", 1_000_000, task.Spec{Command: sim.Command(c.short)}))
+		w.Run(3*c.large + 3*time.Second)
+		*seen = nil
+		w.Run(12*c.large + 5*time.Second)
+		held := map[byte]float64{}
+		for _, p := range *seen {
+			if p.Run.State.Final() {
+				held[p.Task()[0]] += float64(p.Resources.MilliCPU) * p.Run.FinishedAt.Sub(p.Run.StartedAt).Seconds()
+			}
+		}
+		share := held['s'] / (held['s'] + held['l'])
+		t.Logf("beside tasks %s, small ones hold %.1f%%", c.name, 100*share)
+		// Room that is too small for a large task goes to small ones, whoever's turn it is.
+		if !(share > 0.45 && share < 0.65) {
+			t.Errorf("beside tasks %s, the tier is not shared evenly", c.name)
+		}
+	}
+}
+
 func TestAHigherPriorityThatWaitsGoesBeforeAnotherCoordinatorsFlood(t *testing.T) {
 	w := sim.New(1)
 	jitter(w, 2*time.Second)
