@@ -86,11 +86,15 @@ func (c *Core) AllowFormat(format int) { c.j.AllowFormat(format) }
 
 // Step implements tier.Core.
 func (c *Core) Step() tier.Turn {
+	c.j.NextPhase()
 	c.j.Fire()
 	c.WatchTiers()
 	c.SettleStages()
+	c.j.NextPhase()
 	c.TendServices()
+	c.j.NextPhase()
 	c.Schedule()
+	c.j.NextPhase()
 	if c.TendJobs(); c.HasChanges() {
 		c.j.Wake.SetBy(c.j.Now)
 	}

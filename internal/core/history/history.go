@@ -3,15 +3,25 @@
 package history
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/journal"
 	"github.com/tasktier/tasktier/tier"
 )
 
-// namedKeep is how long an id that a user gave is remembered, whatever the bounds, so that a client
-// which repeats a submission does not run it twice.
-const namedKeep = 10 * time.Minute
+// An id that a user gave is remembered for namedKeep, whatever the bounds, so that a client which
+// repeats a submission does not run it twice. Of each user's, the latest maxSpared are.
+const (
+	namedKeep = 10 * time.Minute
+	maxSpared = 50_000
+)
+
+// Item is something that finishes.
+type Item interface {
+	// Submitter is the user whose it is.
+	Submitter() string
+}
 
 type ending[T any] struct {
 	item  T
@@ -20,10 +30,12 @@ type ending[T any] struct {
 }
 
 // Queue holds finished items, oldest first.
-type Queue[T any] struct {
+type Queue[T Item] struct {
 	kept []ending[T]
-	// spared are past the bounds, but named.
-	spared []ending[T]
+	// spared has, by user, those that are past the bounds, but named.
+	spared map[string][]ending[T]
+	// users has the keys of spared, in an order that is the same in every run.
+	users []string
 }
 
 // Add notes that an item finished. Named means that a user chose its id.
@@ -33,16 +45,34 @@ func (q *Queue[T]) Add(item T, at time.Time, named bool) {
 
 // Evict passes to drop each item that is past the bounds, and asks for a turn when the next will be.
 func (q *Queue[T]) Evict(j *journal.Journal, bounds tier.History, drop func(T)) {
-	for len(q.kept) > 0 && (len(q.kept) > bounds.Max || j.Wake.Await(q.kept[0].at.Add(bounds.Keep))) {
+	for len(q.kept) > 0 && (len(q.kept) > bounds.Max || j.Wake.Await(q.kept[0].at.Add(bounds.Keep))) && !j.Yield() {
 		if oldest := shift(&q.kept); oldest.named {
-			q.spared = append(q.spared, oldest)
+			q.spare(oldest)
 		} else {
 			drop(oldest.item)
 		}
 	}
-	for len(q.spared) > 0 && j.Wake.Await(q.spared[0].at.Add(namedKeep)) {
-		drop(shift(&q.spared).item)
+	q.users = slices.DeleteFunc(q.users, func(user string) bool {
+		own := q.spared[user]
+		for len(own) > 0 && (len(own) > maxSpared || j.Wake.Await(own[0].at.Add(namedKeep))) && !j.Yield() {
+			drop(shift(&own).item)
+		}
+		if q.spared[user] = own; len(own) == 0 {
+			delete(q.spared, user)
+		}
+		return len(own) == 0
+	})
+}
+
+func (q *Queue[T]) spare(e ending[T]) {
+	user := e.item.Submitter()
+	if q.spared == nil {
+		q.spared = map[string][]ending[T]{}
 	}
+	if q.spared[user] == nil {
+		q.users = append(q.users, user)
+	}
+	q.spared[user] = append(q.spared[user], e)
 }
 
 func shift[T any](list *[]T) T {

@@ -230,6 +230,7 @@ func (l *Ledger[L]) Save(a *Attempt[L]) {
 // said so will say so again to a rebuilt core.
 func (l *Ledger[L]) Update(a *Attempt[L], run task.Run, draining bool) {
 	started := a.Report.State == task.Pending && run.State == task.Running
+	run.Message = budget.Clip(run.Message)
 	if a.Report.Run, a.Report.Draining = run, draining; started {
 		a.Report.Hold = nil
 	}
@@ -325,6 +326,10 @@ func (l *Ledger[L]) OrderEnd(a *Attempt[L], reason task.Reason, message string) 
 }
 
 func (l *Ledger[L]) cancel(a *Attempt[L], reason task.Reason, message string) {
+	if reason == task.ReasonLost && a.Fenced() && !a.Final() && a.Cancel != nil && a.Cancel.Reason != reason {
+		// Under any other order it keeps its lease for its kill grace. This one must replace that, down to the leaf.
+		a.Cancel = nil
+	}
 	if l.OrderEnd(a, reason, message) {
 		l.inbox.Cancelled = append(l.inbox.Cancelled, a)
 	}
@@ -352,15 +357,19 @@ func (l *Ledger[L]) forget(a *Attempt[L]) {
 	l.release(a.work)
 }
 
-// Settled reports whether every attempt has ended, and everyone who should know does.
+// Settled reports whether every attempt has ended, and everyone who should know does. A former parent
+// is not waited for: one that was wiped or restored has a new identity, and never acknowledges.
 func (l *Ledger[L]) Settled() bool {
-	return l.live == 0 && l.notices.Empty() && !slices.ContainsFunc(l.uplinks, func(u *uplink[L]) bool { return len(u.attempts) > 0 })
+	return l.live == 0 && l.notices.Empty() && !slices.ContainsFunc(l.uplinks, func(u *uplink[L]) bool {
+		return len(u.attempts) > 0 && (u.Kind != tier.Branch || u == l.parent)
+	})
 }
 
 // Step reports upward, with the tier's summary as it now stands, and passes to evicted each attempt
 // that leaves the history. ChildrenWantLease is whether there are fenced attempts further down.
 func (l *Ledger[L]) Step(s tier.Summary, childrenWantLease bool, evicted func(*Attempt[L])) {
 	l.summary = s
+	l.j.NextPhase()
 	l.history.Evict(l.j, l.settings.History, func(a *Attempt[L]) {
 		l.forget(a)
 		evicted(a)

@@ -42,17 +42,17 @@ type Host struct {
 // replicated is a core whose replicas may run different releases.
 type replicated interface{ AllowFormat(int) }
 
-// Take runs one turn, and returns when the core wants its next.
-func Take[C tier.Core](core C, now time.Time, calls []Call[C], host *Host) (wake time.Time, err error) {
+// metered is a core that can tell when the calls of a turn have written enough.
+type metered interface{ Full() bool }
+
+// Take runs one turn. It returns how many of the calls it took, and when the core wants its next
+// turn. The other calls have not run, and must be the first of that turn, which is due at once.
+func Take[C tier.Core](core C, now time.Time, calls []Call[C], host *Host) (taken int, wake time.Time, err error) {
 	core.Begin(now)
 	if r, is := tier.Core(core).(replicated); is {
 		r.AllowFormat(host.Format())
 	}
-	for _, call := range calls {
-		if call.Before != nil {
-			call.Before(core)
-		}
-	}
+	calls = runCalls(core, calls)
 	turn := core.Step()
 	var failure, halt error
 	if len(turn.Records) > 0 {
@@ -71,9 +71,24 @@ func Take[C tier.Core](core C, now time.Time, calls []Call[C], host *Host) (wake
 		}
 	}
 	if failure != nil {
-		return time.Time{}, CommitError{failure}
+		return len(calls), time.Time{}, CommitError{failure}
 	}
-	return turn.Wake, halt
+	return len(calls), turn.Wake, halt
+}
+
+// runCalls returns the calls that fit the turn's budget, once it has run them.
+func runCalls[C tier.Core](core C, calls []Call[C]) []Call[C] {
+	meter, _ := tier.Core(core).(metered)
+	for i, call := range calls {
+		if call.Before == nil {
+			continue
+		}
+		if i > 0 && meter != nil && meter.Full() {
+			return calls[:i]
+		}
+		call.Before(core)
+	}
+	return calls
 }
 
 // carry carries out every effect, or none if one is to halt.

@@ -1,4 +1,4 @@
-// Package loop drives a core. A turn takes every waiting call, steps the core, commits its records,
+// Package loop drives a core. A turn takes the waiting calls, steps the core, commits its records,
 // and then carries out its effects. So batches come from load, and an idle daemon answers at once.
 package loop
 
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -55,6 +56,8 @@ type call[C any] struct {
 type Loop[C tier.Core] struct {
 	config Config[C]
 	ready  chan struct{}
+	// heldOver has the calls that did not fit the last turn. Only the loop's goroutine uses it.
+	heldOver []*call[C]
 	Watchers
 
 	mu      sync.Mutex
@@ -210,9 +213,10 @@ func (l *Loop[C]) lead(ctx context.Context, tenure store.Tenure) (led bool, err 
 }
 
 func (l *Loop[C]) depose() {
-	for _, c := range l.take(false) {
+	for _, c := range append(l.heldOver, l.take(false)...) {
 		c.answer(ErrNotLeader)
 	}
+	l.heldOver = nil
 	if l.leading.Swap(false) && l.config.Deposed != nil {
 		l.config.Deposed()
 	}
@@ -239,13 +243,13 @@ func (c *call[C]) finish(failure error) {
 
 func (l *Loop[C]) takeTurn(core C, tenure store.Tenure) (time.Time, error) {
 	var calls []turn.Call[C]
-	for _, c := range l.take(true) {
-		if c.claimed.CompareAndSwap(false, true) {
-			calls = append(calls, turn.Call[C]{Before: c.before, After: c.after, Done: c.finish})
-		}
+	waiting := slices.DeleteFunc(l.take(true), func(c *call[C]) bool { return !c.claimed.CompareAndSwap(false, true) })
+	waiting = append(l.heldOver, waiting...)
+	for _, c := range waiting {
+		calls = append(calls, turn.Call[C]{Before: c.before, After: c.after, Done: c.finish})
 	}
 	began, commit := time.Now(), time.Duration(0)
-	return turn.Take(core, began, calls, &turn.Host{
+	taken, wake, err := turn.Take(core, began, calls, &turn.Host{
 		Format: tenure.Format,
 		Commit: func(records []tier.Record) error {
 			defer func(stepped time.Time) { commit = time.Since(stepped) }(time.Now())
@@ -259,6 +263,10 @@ func (l *Loop[C]) takeTurn(core C, tenure store.Tenure) (time.Time, error) {
 		},
 		Carry: l.carry,
 	})
+	if l.heldOver = nil; taken < len(waiting) {
+		l.heldOver, wake = slices.Clone(waiting[taken:]), began
+	}
+	return wake, err
 }
 
 // announce makes known a core that has committed for the first time.

@@ -187,7 +187,7 @@ func (d *Daemon) takeTurn(in *incarnation) {
 	calls := in.calls
 	in.calls = nil
 	d.w.Tally.Turns++
-	wake, err := turn.Take(in.core, d.Clock(), calls, &turn.Host{
+	taken, wake, err := turn.Take(in.core, d.Clock(), calls, &turn.Host{
 		Format:    func() int { return d.Format },
 		Commit:    func(records []tier.Record) error { return d.commit(in, records) },
 		Committed: func() { d.announce(in) },
@@ -197,6 +197,9 @@ func (d *Daemon) takeTurn(in *incarnation) {
 	case errors.Is(err, turn.ErrHalted):
 		d.w.Violate("%s halts: %s", d.Peer.Name, strings.TrimPrefix(err.Error(), turn.ErrHalted.Error()+": "))
 		d.Stop()
+	case err == nil && taken < len(calls):
+		in.calls = slices.Concat(calls[taken:], in.calls)
+		d.schedule(in, turnDelay)
 	case err == nil && !wake.IsZero():
 		d.schedule(in, max(d.until(wake), turnDelay))
 	}
@@ -221,6 +224,7 @@ func (d *Daemon) commit(in *incarnation, records []tier.Record) error {
 		return errUnconfirmed
 	}
 	d.w.Tally.Commits++
+	d.checkCommit(records)
 	fails := d.w.Chance(d.w.Weather.CommitFailure)
 	if !d.w.Large && (!fails || d.w.Chance(0.5)) {
 		for _, r := range records {
@@ -253,6 +257,10 @@ func (d *Daemon) carry(effect tier.Effect) {
 		d.w.Tell("%s warns: %s", d.Peer.Name, e.Message)
 	case tier.Notify:
 		d.w.Tell("%s notifies: %s is %s", d.Peer.Name, e.Status.ID, e.Status.State)
+		if d.w.Post != nil {
+			d.w.Post(d, e)
+			return
+		}
 		Do(d, func(c notifier) { c.Notified(e.Key, !d.w.Chance(d.w.Weather.Loss)) }, nil)
 	default:
 		if (d.Machine == nil || !d.Machine.carry(effect)) && d.Carry != nil {

@@ -116,7 +116,11 @@ func (m *Machine) carry(effect tier.Effect) bool {
 		}
 	case leaf.Stop:
 		if p := m.processes[e.Attempt]; p != nil {
-			m.node.w.After(min(p.KillGrace, m.node.w.Between(time.Millisecond, 20*time.Millisecond)), func() {
+			grace := p.KillGrace
+			if !m.node.w.Chance(m.node.w.Stubborn) {
+				grace = min(grace, m.node.w.Between(time.Millisecond, 20*time.Millisecond))
+			}
+			m.node.w.After(grace, func() {
 				m.end(p, task.Run{State: task.Fail, Reason: e.Reason, Message: e.Message})
 			})
 		}

@@ -67,8 +67,8 @@ func (l *Link) Cut(length time.Duration, reset bool) {
 // drop closes the connection at one end, which the other sees.
 func (l *Link) drop(at *Daemon) {
 	l.ends = [2]*incarnation{}
-	other := l.other(at)
-	Do(other, func(c tier.Core) { c.Disconnected(at.Peer.ID) }, nil)
+	other, id := l.other(at), at.Peer.ID
+	Do(other, func(c tier.Core) { c.Disconnected(id) }, nil)
 }
 
 // redial connects the two leaders, unless they are.
@@ -106,6 +106,7 @@ func (l *Link) send(from *Daemon, m *tier.Message) {
 	l.narrate(from, m)
 	if w.Encode {
 		encoded, err := json.Marshal(m)
+		from.checkMessage(m, len(encoded))
 		if m = new(tier.Message); err != nil || json.Unmarshal(encoded, m) != nil {
 			w.Violate("a message of %s does not survive the wire", from.Peer.Name)
 		}
@@ -123,7 +124,11 @@ func (l *Link) send(from *Daemon, m *tier.Message) {
 
 func (l *Link) deliver(from *Daemon, delay time.Duration, m *tier.Message) {
 	w, to := from.w, l.other(from)
+	fromID, toID := from.Peer.ID, to.Peer.ID
 	w.After(delay, func() {
+		if to.Peer.ID != toID {
+			return // A link is between two identities.
+		}
 		if w.Tamper != nil {
 			m = w.Tamper(from, to, *m)
 		}
@@ -131,7 +136,7 @@ func (l *Link) deliver(from *Daemon, delay time.Duration, m *tier.Message) {
 		if to.deposed != nil && (in == nil || w.Chance(0.3)) {
 			in = to.deposed
 		}
-		to.post(in, turn.Call[tier.Core]{Before: func(c tier.Core) { c.Receive(from.Peer.ID, m) }})
+		to.post(in, turn.Call[tier.Core]{Before: func(c tier.Core) { c.Receive(fromID, m) }})
 	})
 }
 

@@ -1,5 +1,10 @@
 package sim
 
+import (
+	"slices"
+	"strings"
+)
+
 // refusals holds tier masters to their word that an attempt never started below them, and never
 // will. Owners rely on it when they offer the task again at no cost.
 type refusals struct {
@@ -31,10 +36,9 @@ func (w *World) checkRefusals(attempt string) {
 		return
 	}
 	for _, by := range w.refusals.by[attempt] {
-		for d := p.Node; d != nil; d = d.Parent {
-			if d == by {
-				w.Violate("%s has refused an attempt of %s that starts on %s", by.Peer.Name, p.Task(), p.Node.Peer.Name)
-			}
+		// The path is of the tree as it was when the attempt came down.
+		if slices.Contains(strings.Split(p.Env["TASK_PATH"], "/"), by.Peer.Name) {
+			w.Violate("%s has refused an attempt of %s that starts on %s", by.Peer.Name, p.Task(), p.Node.Peer.Name)
 		}
 	}
 }

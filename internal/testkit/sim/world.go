@@ -36,6 +36,10 @@ type World struct {
 	Teams teams.Settings
 	// Behave says how long an attempt runs, and its exit code. By default its command says: see Command.
 	Behave func(node *Daemon, launch leaf.Launch) (time.Duration, int)
+	// Stubborn is the chance that a process which is told to end lives on for all of its kill grace.
+	Stubborn float64
+	// Post, if set, takes each notice, and must tell the core how it went. Otherwise they are taken or lost at once.
+	Post func(*Daemon, tier.Notify)
 	// Tamper, if set, replaces each message as it is delivered. It is for showing that the checkers work.
 	Tamper Tamper
 	// Transcript, if set, is told the story.
@@ -62,6 +66,8 @@ type Tamper func(from, to *Daemon, m tier.Message) *tier.Message
 // Tally counts what has happened.
 type Tally struct {
 	Turns, Commits, Messages int
+	// SentBytes is counted only if the world has Encode.
+	CommittedBytes, SentBytes int
 	// Offers counts those of coordinators, and Refusals those of every level that were made to an offer.
 	Offers, Refusals int
 	// Ran and Charged are a storm's core-seconds, by its machines and by its coordinators' usage.

@@ -1,0 +1,4 @@
+package scheduler
+
+// Submitter implements history.Item.
+func (t *Task) Submitter() string { return t.User }
