@@ -59,12 +59,7 @@ func (c *Client) CancelJob(ctx context.Context, id string) (task.JobStatus, erro
 // RetryJob makes a new job of the tasks of a finished one that did not succeed. If newID is empty
 // one is generated, which the status has even with an error.
 func (c *Client) RetryJob(ctx context.Context, id, newID string) (task.JobStatus, error) {
-	body := struct {
-		ID string `json:"id"`
-	}{orNewID(newID, "j")}
-	status, err := c.jobCall(ctx, http.MethodPost, body, "jobs", id, "retry")
-	status.ID = body.ID
-	return status, err
+	return c.RetryJobWith(ctx, id, task.Retry{ID: newID})
 }
 
 // PutStage adds a stage to an open job, or replaces one that has not started.

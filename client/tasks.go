@@ -74,7 +74,7 @@ func (c *Client) Tasks(ctx context.Context, filter task.Filter) (task.Page, erro
 }
 
 func filterQuery(f task.Filter) url.Values {
-	return query("state", string(f.State), "owner", f.Owner, "job", f.Job, "limit", positive(f.Limit), "cursor", f.Cursor)
+	return query("state", string(f.State), "owner", f.Owner, "job", f.Job, "label", f.Label, "limit", positive(f.Limit), "cursor", f.Cursor)
 }
 
 func positive(n int) string {

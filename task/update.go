@@ -1,5 +1,11 @@
 package task
 
+import (
+	"cmp"
+	"maps"
+	"math"
+)
+
 // Update is the body of PATCH /v1/tasks/{id} and /v1/jobs/{id}. It changes what has not started.
 // What is nil stays as it is.
 type Update struct {
@@ -21,4 +27,36 @@ type Retry struct {
 	Memory  Size              `json:"memory,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
 	Timeout Duration          `json:"timeout,omitempty"`
+}
+
+// Validate returns a *FieldError for the first thing wrong with the update.
+func (u *Update) Validate() error {
+	if u.MaxParallel != nil && *u.MaxParallel < 0 {
+		return invalid("max_parallel", "is negative")
+	}
+	return (&Spec{Priority: u.Priority}).checkNumbers()
+}
+
+// Validate returns a *FieldError for the first thing wrong with the retry.
+func (r *Retry) Validate() error {
+	if milli := r.CPU * 1000; r.CPU != 0 && !(milli >= 1 && milli <= maxMilliCPU && math.Abs(milli-math.Round(milli)) <= 1e-3) {
+		return invalid("cpu", "must be from 0.001 to 1000000 cores, in steps of 0.001")
+	}
+	if r.Memory < 0 || r.Memory > maxMemory {
+		return invalid("memory", "must be from 0 to 1PiB")
+	}
+	return cmp.Or((&Job{ID: r.ID, Open: true}).Validate(), new(r.Apply(Spec{Command: []string{"true"}})).Validate())
+}
+
+// Apply returns the spec as it runs again.
+func (r *Retry) Apply(spec Spec) Spec {
+	spec.Resources.MilliCPU = cmp.Or(int64(math.Round(r.CPU*1000)), spec.Resources.MilliCPU)
+	spec.Resources.Memory = cmp.Or(int64(r.Memory), spec.Resources.Memory)
+	spec.Timeout = cmp.Or(r.Timeout, spec.Timeout)
+	if len(r.Env) > 0 {
+		env := maps.Collect(maps.All(spec.Env))
+		maps.Copy(env, r.Env)
+		spec.Env = env
+	}
+	return spec
 }

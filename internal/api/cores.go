@@ -3,6 +3,9 @@ package api
 import (
 	"cmp"
 	"context"
+	"time"
+
+	"github.com/tasktier/tasktier/internal/core/coordinator/usage"
 
 	"github.com/tasktier/tasktier/routes"
 	"github.com/tasktier/tasktier/task"
@@ -51,13 +54,17 @@ type Coordinator interface {
 	Routes() []routes.Route
 	Queue() []task.Waiting
 	Locks() task.Locks
+	Teams() []task.Team
+	Usage(from, to time.Time) *usage.Snapshot
+	UpdateTask(caller tier.Caller, id string, update *task.Update) error
 
 	SubmitJob(caller tier.Caller, job *task.Job) (id string, created bool, err error)
 	Job(id string) (task.JobStatus, error)
 	Jobs(task.Filter) (jobs []task.JobStatus, next string, err error)
 	CancelJob(caller tier.Caller, id string) error
 	CloseJob(caller tier.Caller, id string) error
-	RetryJob(caller tier.Caller, id, newID string) (string, error)
+	RetryJob(caller tier.Caller, id string, retry *task.Retry) (string, error)
+	UpdateJob(caller tier.Caller, id string, update *task.Update) error
 	PutStage(caller tier.Caller, job string, stage *task.Stage) error
 	DeleteStage(caller tier.Caller, job, name string) error
 	FinishStage(caller tier.Caller, job, name string) error

@@ -14,11 +14,6 @@ type jobPage struct {
 	Next string           `json:"next,omitempty"`
 }
 
-type retry struct {
-	// ID is that of the new job. Giving one makes the call safe to repeat.
-	ID string `json:"id,omitempty"`
-}
-
 type jobs struct{ coordinator Loop[Coordinator] }
 
 func (s *Server) addJobs(coordinator Loop[Coordinator]) {
@@ -28,7 +23,7 @@ func (s *Server) addJobs(coordinator Loop[Coordinator]) {
 		ID: "submitJob", Summary: "Submit a job; the same id and job again make no second one",
 	}, j.submit)
 	Handle(s, Route{
-		Method: http.MethodGet, Path: "/v1/jobs", Role: auth.Read, Params: []Param{stateParam, ownerParam, limitParam, cursorParam},
+		Method: http.MethodGet, Path: "/v1/jobs", Role: auth.Read, Params: []Param{stateParam, ownerParam, labelParam, limitParam, cursorParam},
 		ID: "listJobs", Summary: "List jobs, oldest first",
 	}, j.list)
 	Handle(s, Route{
@@ -77,14 +72,14 @@ func (j jobs) submit(c *Call, job *task.Job) (task.JobStatus, error) {
 	return j.do(c, func(core Coordinator, caller tier.Caller) (string, bool, error) { return core.SubmitJob(caller, job) })
 }
 
-func (j jobs) retry(c *Call, in *retry) (task.JobStatus, error) {
+func (j jobs) retry(c *Call, in *task.Retry) (task.JobStatus, error) {
 	id := c.Path("id")
-	if err := (&task.Job{ID: in.ID, Open: true}).Validate(); err != nil {
+	if err := in.Validate(); err != nil {
 		return task.JobStatus{}, err
 	}
 	return j.do(c, func(core Coordinator, caller tier.Caller) (string, bool, error) {
 		_, absent := core.Job(in.ID)
-		newID, err := core.RetryJob(caller, id, in.ID)
+		newID, err := core.RetryJob(caller, id, in)
 		return newID, absent != nil, err
 	})
 }

@@ -132,6 +132,7 @@ func newRegistry() huma.Registry {
 	alias[task.Size, sizeSchema](registry)
 	alias[task.Request, requestSchema](registry)
 	alias[task.Resources, resourcesSchema](registry)
+	alias[task.Quota, quotaSchema](registry)
 	alias[task.State, stateSchema](registry)
 	alias[task.Strategy, strategySchema](registry)
 	alias[task.OnFailure, onFailureSchema](registry)
@@ -147,6 +148,7 @@ type (
 	sizeSchema      struct{}
 	requestSchema   struct{}
 	resourcesSchema struct{}
+	quotaSchema     struct{}
 	stateSchema     struct{}
 	strategySchema  struct{}
 	onFailureSchema struct{}
@@ -175,6 +177,12 @@ func (resourcesSchema) Schema(huma.Registry) *huma.Schema {
 		Properties:           map[string]*huma.Schema{"cpu": {Type: huma.TypeNumber, Minimum: new(0.0)}, "memory": amount()},
 		AdditionalProperties: amount(),
 	}
+}
+
+func (quotaSchema) Schema(r huma.Registry) *huma.Schema {
+	schema := resourcesSchema{}.Schema(r)
+	schema.Description, schema.Required = "The most cores, bytes and units that may be held. What is absent has no limit.", nil
+	return schema
 }
 
 func (stateSchema) Schema(huma.Registry) *huma.Schema    { return enumSchema(states...) }

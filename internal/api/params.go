@@ -55,6 +55,15 @@ func durationParam(name, about string) Param {
 	}}
 }
 
+func pairParam(name, about string) Param {
+	return Param{name, about, &huma.Schema{Type: huma.TypeString}, func(text string) (string, error) {
+		if strings.IndexByte(text, '=') < 1 {
+			return "", errors.New("must be written as KEY=VALUE")
+		}
+		return text, nil
+	}}
+}
+
 // choiceParam takes one of some words, in any case.
 func choiceParam[T ~string](name, about string, choices ...T) Param {
 	words := make([]string, len(choices))

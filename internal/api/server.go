@@ -67,6 +67,8 @@ func NewCoordinator[C Coordinator](config Config, loop Loop[C]) *Server {
 	s.addJobs(coordinator)
 	s.addServices(coordinator)
 	s.addScheduling(coordinator)
+	s.addUpdates(coordinator)
+	s.addTeams(coordinator)
 	s.addLogs(nil)
 	return s
 }
@@ -138,7 +140,7 @@ func (s *Server) isCoordinator() bool { return s.config.Kind == tier.Coordinator
 func (s *Server) noRoute(w http.ResponseWriter, r *http.Request) {
 	s.serve(Route{Role: auth.Read, Local: true, anyQuery: true}, func(*Call) error {
 		var allowed []string
-		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 			if s.router.Match(chi.NewRouteContext(), method, r.URL.EscapedPath()) {
 				allowed = append(allowed, method)
 			}

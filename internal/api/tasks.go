@@ -21,7 +21,8 @@ var (
 
 	stateParam  = choiceParam("state", "Only those in this state.", states...)
 	ownerParam  = TextParam("owner", "Only those of this user or coordinator.")
-	jobParam    = TextParam("job", "Only the tasks of this job.")
+	jobParam    = TextParam("job", "Only the tasks of this job or, with -, those of none.")
+	labelParam  = pairParam("label", "Only those with this label, as KEY=VALUE. A job has it if all its stages do.")
 	limitParam  = numberParam("limit", "The size of a page: 1000 by default, and never more than 10000.", 1)
 	cursorParam = TextParam("cursor", "The next of the page before.")
 	reasonParam = choiceParam("reason", "The reason that the task ends with.", task.ReasonTerminated, task.ReasonPreempted)
@@ -45,7 +46,7 @@ func (s *Server) addTasks() {
 		ID: "submitBatch", Summary: "Submit tasks, all or none",
 	}, s.submitBatch)
 	Handle(s, Route{
-		Method: http.MethodGet, Path: "/v1/tasks", Role: auth.Read, Params: []Param{stateParam, ownerParam, jobParam, limitParam, cursorParam},
+		Method: http.MethodGet, Path: "/v1/tasks", Role: auth.Read, Params: []Param{stateParam, ownerParam, jobParam, labelParam, limitParam, cursorParam},
 		ID: "listTasks", Summary: "List tasks, oldest first",
 	}, s.listTasks)
 	Handle(s, Route{
@@ -165,7 +166,7 @@ func (s *Server) terminateTask(c *Call, _ *None) (task.Status, error) {
 
 func (c *Call) filter() task.Filter {
 	return task.Filter{
-		State: task.State(c.Text(stateParam)), Owner: c.Text(ownerParam), Job: c.Text(jobParam),
+		State: task.State(c.Text(stateParam)), Owner: c.Text(ownerParam), Job: c.Text(jobParam), Label: c.Text(labelParam),
 		Limit: min(c.number(limitParam, defaultPage), maxPage), Cursor: c.Text(cursorParam),
 	}
 }

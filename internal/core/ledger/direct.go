@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tasktier/tasktier/internal/core/history"
+
 	"github.com/tasktier/tasktier/internal/core/capability"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/internal/core/summary"
@@ -181,7 +183,7 @@ func (l *Ledger[L]) List(f task.Filter) (task.Page, error) {
 	page := task.Page{Tasks: []task.Status{}}
 	var err error
 	page.Next, err = l.index.Page(f, func(a *Attempt[L]) bool {
-		matches := (f.State == "" || f.State == a.Report.State) && (f.Owner == "" || f.Owner == a.Work.Owner) && (f.Job == "" || f.Job == a.Work.Job)
+		matches := (f.State == "" || f.State == a.Report.State) && history.Selects(f, a.Work.Owner, a.Work.Job, a.Work.Spec.Labels)
 		if matches {
 			page.Tasks = append(page.Tasks, l.status(a))
 		}

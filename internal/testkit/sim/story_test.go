@@ -145,7 +145,13 @@ func (s *story) request(c sim.Tasks, command string, plain []string, input strin
 	case "cancel-job":
 		err = co.CancelJob(sim.Admin, plain[0])
 	case "retry-job":
-		_, err = co.RetryJob(sim.Admin, plain[0], plain[1])
+		retry := decode[task.Retry](s.t, cmp.Or(input, "{}"))
+		retry.ID = plain[1]
+		_, err = co.RetryJob(sim.Admin, plain[0], retry)
+	case "update":
+		err = co.UpdateTask(sim.Admin, plain[0], decode[task.Update](s.t, input))
+	case "update-job":
+		err = co.UpdateJob(sim.Admin, plain[0], decode[task.Update](s.t, input))
 	case "close-job":
 		err = co.CloseJob(sim.Admin, plain[0])
 	case "put-stage":

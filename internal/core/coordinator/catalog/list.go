@@ -35,7 +35,7 @@ func (c *Catalog) walk(from position, f task.Filter) iter.Seq2[position, *schedu
 	return func(yield func(position, *scheduler.Task) bool) {
 		for serial, item := range c.listing.From(from.serial) {
 			if t := item.task; t != nil {
-				if f.Job != "" || (f.Owner != "" && f.Owner != t.User) || (f.State != "" && f.State != c.scheduler.State(t)) {
+				if !history.Selects(f, t.User, "", t.Spec.Labels) || (f.State != "" && f.State != c.scheduler.State(t)) {
 					t = nil
 				}
 				if !yield(position{serial, 0}, t) {
@@ -47,7 +47,7 @@ func (c *Catalog) walk(from position, f task.Filter) iter.Seq2[position, *schedu
 			if serial == from.serial {
 				first = from.index
 			}
-			if (f.Job != "" && f.Job != s.Traits().Job) || (f.Owner != "" && f.Owner != s.Common().User) || !s.Has(f.State) {
+			if !history.Selects(f, s.Common().User, s.Traits().Job, s.Common().Spec.Labels) || !s.Has(f.State) {
 				continue
 			}
 			for index := first; index < s.Size(); index++ {

@@ -95,7 +95,7 @@ func (m *Manager) refeed(s *stage) {
 	s.extendFeeds()
 	allowance, pauses := cmp.Or(s.Spec.MaxParallel, math.MaxInt), s.Spec.MaxParallel > 0 && len(s.feeds) > manyFeeds
 	switch {
-	case !s.released || s.Rest != nil || s.lockWaiting > 0:
+	case !s.released || s.job.Held || s.Rest != nil || s.lockWaiting > 0:
 		allowance = 0
 	case pauses:
 		m.scheduler.Reconsider()

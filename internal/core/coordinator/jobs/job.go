@@ -34,6 +34,7 @@ type job struct {
 	RetryOf     string        `json:"retry_of,omitempty"`
 	Open        bool          `json:"open,omitempty"`
 	CloseAfter  task.Duration `json:"close_after,omitempty"`
+	Held        bool          `json:"held,omitempty"`
 	// Note says why the job was closed or stopped. Cancelled is whether a user ended it.
 	Note      string    `json:"note,omitempty"`
 	Cancelled bool      `json:"cancelled,omitempty"`
@@ -56,7 +57,7 @@ type job struct {
 }
 
 // digest tells whether something is submitted again as it was.
-func digest[T task.Job | task.Stage](value *T) string {
+func digest[T task.Job | task.Stage | task.Retry](value *T) string {
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode(value) // Neither the types nor the hash can fail.
 	return hex.EncodeToString(hash.Sum(nil))
@@ -135,7 +136,7 @@ func (m *Manager) rewire(jb *job) {
 func (m *Manager) watchOpenJob(jb *job) {
 	after := max(cmp.Or(time.Duration(jb.CloseAfter), defaultCloseAfter), leastCloseAfter)
 	jb.closer = m.j.At(jb.active.Add(after), func() {
-		if slices.ContainsFunc(jb.stages, func(s *stage) bool { return s.active > 0 || s.fed() }) {
+		if jb.Held || slices.ContainsFunc(jb.stages, func(s *stage) bool { return s.active > 0 || s.fed() }) {
 			jb.active = m.j.Now
 		}
 		if m.j.Now.Sub(jb.active) < after {

@@ -35,6 +35,10 @@ func (o outcomes) ended(index int) bool {
 	return ch != nil && ch.Ended[index%chunkTasks/8]&(1<<(index%8)) != 0
 }
 
+func (o outcomes) succeeded(index int) bool {
+	return o.ended(index) && o[index/chunkTasks].Succeeded[index%chunkTasks/8]&(1<<(index%8)) != 0
+}
+
 func (o outcomes) count() (ended, succeeded int) {
 	for _, ch := range o {
 		for i := range ch.Ended {

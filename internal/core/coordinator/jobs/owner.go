@@ -11,7 +11,7 @@ import (
 
 // Traits implements scheduler.Owner.
 func (s *stage) Traits() scheduler.Traits {
-	return scheduler.Traits{Job: s.job.ID, Stage: s.Spec.Name, Spare: s.early()}
+	return scheduler.Traits{Job: s.job.ID, Stage: s.Spec.Name, Spare: s.early(), Held: s.job.Held}
 }
 
 // Partition implements scheduler.Owner.

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/task"
@@ -155,53 +153,6 @@ func (m *Manager) CloseJob(caller tier.Caller, id string) error {
 		m.close(jb)
 	}
 	return err
-}
-
-// RetryJob makes a job of what did not succeed in a failed one, with the same indices.
-func (m *Manager) RetryJob(caller tier.Caller, id, newID string) (string, error) {
-	old, err := m.ownJob(caller, id)
-	switch known := m.jobs[newID]; {
-	case err != nil:
-		return "", err
-	case known != nil && known.RetryOf == id:
-		return newID, nil
-	case old.state() != task.Fail:
-		return "", fmt.Errorf("%w: the job %q is %s; only a job that has failed can be retried", task.ErrConflict, id, old.state())
-	}
-	if err := cmp.Or((&task.Job{ID: newID, Open: true}).Validate(), m.catalog.CheckFree(newID)); err != nil {
-		return "", err
-	}
-	for _, s := range old.stages {
-		if err := reject.UnlessAllowed(caller, s.Template.Priority); err != nil {
-			return "", err
-		}
-	}
-	jb := &job{ID: newID, Owner: old.Owner, Team: old.Team, Named: newID != "", RetryOf: id}
-	m.createJob(jb)
-	for _, s := range old.stages {
-		m.addRetry(jb, s)
-	}
-	m.rewire(jb)
-	return jb.ID, nil
-}
-
-func (m *Manager) addRetry(jb *job, old *stage) {
-	t := *old.Template
-	t.SubmittedAt = m.j.Now
-	t.DropWork()
-	s := &stage{plan: old.plan, partitions: slices.Clip(old.partitions)}
-	s.Template, s.Skipped = &t, old.Skipped+old.succeeded
-	m.addStage(jb, s, nil)
-	for _, n := range slices.Sorted(maps.Keys(old.outcomes)) {
-		succeeded := old.outcomes[n].Succeeded
-		m.putChunk(s, n, &chunk{slices.Clone(succeeded), slices.Clone(succeeded)})
-	}
-	for _, index := range slices.Sorted(maps.Keys(old.results.lines)) {
-		m.putResult(s, index, old.results.lines[index])
-	}
-	if old.Enough {
-		s.Enough, s.Rest = true, old.Rest
-	}
 }
 
 func messageOf(err error) string {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tasktier/tasktier/internal/core/history"
+
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/internal/core/row"
@@ -23,13 +25,19 @@ func (m *Manager) Job(id string) (task.JobStatus, error) {
 func (m *Manager) Jobs(f task.Filter) ([]task.JobStatus, string, error) {
 	jobs := []task.JobStatus{}
 	next, err := m.jobListing.Page(f, func(jb *job) bool {
-		matches := (f.Owner == "" || f.Owner == jb.Owner) && (f.State == "" || f.State == jb.state())
+		matches := (f.Owner == "" || f.Owner == jb.Owner) && (f.State == "" || f.State == jb.state()) && jb.hasLabel(f)
 		if matches {
 			jobs = append(jobs, m.jobStatus(jb))
 		}
 		return matches
 	})
 	return jobs, next, err
+}
+
+// hasLabel reports whether every task of the job has the filter's label, if it names one.
+func (jb *job) hasLabel(f task.Filter) bool {
+	lacks := func(s *stage) bool { return !history.HasLabel(f, s.Template.Spec.Labels) }
+	return f.Label == "" || (len(jb.stages) > 0 && !slices.ContainsFunc(jb.stages, lacks))
 }
 
 func (jb *job) state() task.State {
@@ -44,7 +52,8 @@ func (jb *job) state() task.State {
 
 func (m *Manager) jobStatus(jb *job) task.JobStatus {
 	status := task.JobStatus{
-		ID: jb.ID, State: jb.state(), Message: jb.Note, Open: jb.Open, Owner: jb.Owner, Team: jb.Team, RetryOf: jb.RetryOf,
+		ID: jb.ID, State: jb.state(), Message: jb.Note, Open: jb.Open, Held: jb.Held && jb.Outcome == nil,
+		Owner: jb.Owner, Team: jb.Team, RetryOf: jb.RetryOf,
 		SubmittedAt: jb.SubmittedAt, Stages: []task.StageStatus{}, Usage: m.scheduler.Book().Job(jb.ID),
 	}
 	for _, s := range jb.stages {
@@ -140,6 +149,8 @@ func (s *stage) WhyUnmade(index int) task.Run {
 func (s *stage) whyUnqueued() task.Run {
 	run := task.Run{State: task.Pending, Reason: task.ReasonDependency}
 	switch i := slices.IndexFunc(s.after, func(before *stage) bool { return !before.succeeds() }); {
+	case s.job.Held:
+		return scheduler.WhyHeld(s.job.ID)
 	case i >= 0 && !s.released:
 		run.Message = "waits for the stage " + s.after[i].Spec.Name
 	case s.lockWaiting > 0:

@@ -42,6 +42,8 @@ type Traits struct {
 	Endless bool
 	// Spare tasks take only room that nothing else wants.
 	Spare bool
+	// Held tasks wait, and do not start.
+	Held bool
 	// Prefer is the path of the node for a first attempt.
 	Prefer string
 }

@@ -83,5 +83,8 @@ func (s *Scheduler) Resume(t *Task) {
 		s.remove(a)
 		s.ended(a)
 	}
+	if t.IsHeld() {
+		s.recallUnstarted(t)
+	}
 	s.reconcile(t)
 }

@@ -14,7 +14,7 @@ const maxSpeculations = 3
 // Speculate gives a task that has run for longer than limit a second attempt on another node,
 // in room that nothing queued wants.
 func (s *Scheduler) Speculate(t *Task, limit time.Duration) {
-	if t.Cancel != nil || len(t.Live) != 1 || t.speculations >= maxSpeculations {
+	if t.Cancel != nil || t.IsHeld() || len(t.Live) != 1 || t.speculations >= maxSpeculations {
 		return
 	}
 	first := t.Live[0]

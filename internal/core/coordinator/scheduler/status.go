@@ -65,6 +65,8 @@ func (s *Scheduler) QueueReason(t *Task) task.Reason { return s.reasonOf(t.place
 func (s *Scheduler) whyWaiting(t *Task) task.Run {
 	run := task.Run{State: task.Pending, Reason: task.ReasonStarting}
 	switch p := t.Progress; {
+	case t.IsHeld():
+		return WhyHeld(t.Owner.Traits().Job)
 	case t.Queued():
 		return s.explainPlace(t.place, 0)
 	case t.AwaitsLocks():

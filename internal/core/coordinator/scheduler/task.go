@@ -56,6 +56,8 @@ type Progress struct {
 	Cancel  *tier.Cancel `json:"cancel,omitempty"`
 	Outcome *task.Run    `json:"outcome,omitempty"`
 	Tier    string       `json:"tier,omitempty"`
+	// Held means that it waits to be released.
+	Held bool `json:"held,omitempty"`
 	// Spent counts the retries used, and Mishaps the attempts that the fleet lost.
 	Spent   int `json:"spent,omitempty"`
 	Mishaps int `json:"mishaps,omitempty"`

@@ -33,12 +33,9 @@ func (s *Scheduler) Usage(from, to time.Time) *usage.Snapshot {
 	return snapshot
 }
 
-// needs is what the attempt holds.
-func (a *Attempt) needs() task.Resources { return a.Offer.Needs(&tier.Work{Spec: a.task.Spec}) }
-
 func (s *Scheduler) startMeter(a *Attempt, at time.Time) {
 	a.Began = at
-	s.book.CountRunning(a.task.Owner.Traits().Job, a.needs(), at, 1)
+	s.book.CountRunning(a.task.Owner.Traits().Job, a.Needs(), at, 1)
 }
 
 // resumeMeter follows a rebuild. The first format stored no Began.
@@ -66,9 +63,9 @@ func (s *Scheduler) heldSoFar(a *Attempt) usage.Attempt {
 	t := a.task
 	held := usage.Attempt{
 		Account: usage.Account{
-			Team: s.TeamOf(tier.Caller{Name: t.User, Team: t.Team}), Owner: t.User, Route: t.Route, Labels: s.book.Labels(t.Spec.Labels),
+			Team: s.Team(t.Template).Name, Owner: t.User, Route: t.Route, Labels: s.book.Labels(t.Spec.Labels),
 		},
-		Job: t.Owner.Traits().Job, Needs: a.needs(), Start: cmp.Or(a.Began, s.j.Now),
+		Job: t.Owner.Traits().Job, Needs: a.Needs(), Start: cmp.Or(a.Began, s.j.Now),
 	}
 	held.Length = max(cmp.Or(a.Silent, s.j.Now).Sub(held.Start), 0)
 	return held
@@ -95,7 +92,7 @@ func (s *Scheduler) measure(held *usage.Attempt, run task.Run, earliest time.Tim
 // charge writes down an attempt that is being retired. One that was abandoned may still run.
 func (s *Scheduler) charge(a *Attempt) {
 	if !a.Began.IsZero() {
-		s.book.CountRunning(a.task.Owner.Traits().Job, a.needs(), a.Began, -1)
+		s.book.CountRunning(a.task.Owner.Traits().Job, a.Needs(), a.Began, -1)
 	}
 	if !a.tried() && !a.abandoned {
 		return
