@@ -39,6 +39,8 @@ func (p *Problem) Unwrap() []error {
 	switch p.Status {
 	case http.StatusNotFound:
 		kinds = append(kinds, task.ErrNotFound)
+	case http.StatusGone:
+		kinds = append(kinds, task.ErrExpired)
 	case http.StatusConflict:
 		kinds = append(kinds, task.ErrConflict)
 	case http.StatusUnauthorized, http.StatusForbidden:

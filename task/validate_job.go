@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,8 +10,9 @@ import (
 
 const (
 	// maxPartName keeps JOB.STAGE.INDEX within the length of an id.
-	maxPartName = 59
-	maxReplicas = 10_000
+	maxPartName      = 59
+	maxReplicas      = 10_000
+	maxJobLabelBytes = 4 << 10
 )
 
 // checkPartName checks a name that becomes one part of a task's id.
@@ -42,7 +44,10 @@ func (j *Job) Validate() error {
 	if err := cmp.Or(checkAfter(j.ID, j.After), checkLabels("labels", j.Labels), j.Notify.validate()); err != nil {
 		return err
 	}
-	if err := checkEncodedSize("labels", &Spec{Labels: j.Labels, Notify: j.Notify}); err != nil {
+	if encoded, _ := json.Marshal(Job{Labels: j.Labels}); len(encoded) > maxJobLabelBytes {
+		return invalid("labels", "are %d bytes; every stage gets a copy, so the limit is 4KiB", len(encoded))
+	}
+	if err := checkEncodedSize("notify", &Spec{Notify: j.Notify}); err != nil {
 		return err
 	}
 	total := 0

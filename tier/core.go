@@ -72,6 +72,8 @@ type Notify struct {
 	Key    string
 	Target task.Notify
 	Status task.Status
+	// Job, if set, is sent in place of Status.
+	Job *task.JobStatus
 }
 
 // Changed names tasks and jobs whose state has changed, for callers that wait on them.

@@ -28,6 +28,7 @@ type arrayFlags struct {
 	count, maxParallel int
 	eachLine, output   string
 	null               bool
+	grid               []string
 }
 
 func (f *arrayFlags) add(flags *pflag.FlagSet) {
@@ -35,6 +36,8 @@ func (f *arrayFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.eachLine, "each-line", "", "run a task for each line of `FILE` (- is standard input); the line replaces {}\n"+
 		"in the command or is appended, and with no command is run by sh -c")
 	flags.BoolVarP(&f.null, "null", "0", false, "the entries of --each-line end in NUL, as find -print0 writes them")
+	flags.StringArrayVar(&f.grid, "grid", nil, "run a task for each combination of `NAME=VALUE,VALUE` (repeatable); a value\n"+
+		"replaces {NAME} in the command and in --env, and is a label of the task")
 	flags.IntVar(&f.maxParallel, "max-parallel", 0, "run at most `N` of an array's tasks at once")
 	flags.StringVar(&f.output, "output", "auto", "print an array's output, task by task in order: all, none, or auto (up to 1000 tasks)")
 }
@@ -42,8 +45,18 @@ func (f *arrayFlags) add(flags *pflag.FlagSet) {
 // array is a job of like tasks. It has several stages only if one request could not hold it.
 type array struct {
 	stages []task.Stage
-	// lines, for --each-line, has the line of each task.
+	// lines, for --each-line, has the line of each task. For --grid it has its values, with no number.
 	lines []line
+	// after is the job's.
+	after []string
+}
+
+// name is what an error calls the line.
+func (l line) name() string {
+	if l.number == 0 {
+		return shorten(l.text, 100)
+	}
+	return "line " + strconv.Itoa(l.number)
 }
 
 // lineCommand splits a command into the start that all tasks share, and the rest for one line.
@@ -54,13 +67,8 @@ func lineCommand(command []string) (shared []string, rest func(line string) []st
 		return []string{"sh", "-c"}, func(line string) []string { return []string{line} }
 	case at < 0:
 		return command, func(line string) []string { return []string{line} }
-	case at == 0:
-		// A stage needs a program of its own. This one passes its arguments on unread.
-		shared = []string{"sh", "-c", `exec "$0" "$@"`}
-	default:
-		shared = command[:at]
 	}
-	return shared, func(line string) []string {
+	return sharedStart(command, at), func(line string) []string {
 		args := make([]string, len(command)-at)
 		for i, arg := range command[at:] {
 			args[i] = strings.ReplaceAll(arg, "{}", line)
@@ -69,20 +77,34 @@ func lineCommand(command []string) (shared []string, rest func(line string) []st
 	}
 }
 
+// sharedStart returns a stage's command, for tasks that differ from the argument at this index on.
+func sharedStart(command []string, at int) []string {
+	if at == 0 {
+		// A stage needs a program of its own. This one passes its arguments on unread.
+		return []string{"sh", "-c", `exec "$0" "$@"`}
+	}
+	return command[:at]
+}
+
 // lineStages makes a task of each line, in stages of at most limit bytes.
 func lineStages(template task.Stage, lines []line, limit int) ([]task.Stage, error) {
 	var rest func(string) []string
 	template.Task.Command, rest = lineCommand(template.Task.Command)
+	return splitStages(template, lines, limit, func(i int) task.Partition { return task.Partition{Args: rest(lines[i].text)} })
+}
+
+// splitStages puts the partition of each line in stages of at most limit bytes.
+func splitStages(template task.Stage, lines []line, limit int, partitionOf func(i int) task.Partition) ([]task.Stage, error) {
 	stages, size := []task.Stage{template}, 0
-	for _, l := range lines {
-		partition := task.Partition{Args: rest(l.text)}
+	for i, l := range lines {
+		partition := partitionOf(i)
 		encoded, err := json.Marshal(partition)
 		if err == nil && len(encoded) > task.MaxSpecBytes/4 {
 			// The stage is validated later, but that could not name the line.
 			err = (&task.Spec{Command: slices.Concat(template.Task.Command, partition.Args)}).Validate()
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", l.number, err)
+			return nil, fmt.Errorf("%s: %w", l.name(), err)
 		}
 		if size += len(encoded) + 1; size > limit {
 			template.Name, size = "run"+strconv.Itoa(len(stages)+1), len(encoded)+1
@@ -92,17 +114,19 @@ func lineStages(template task.Stage, lines []line, limit int) ([]task.Stage, err
 		last.Partitions = append(last.Partitions, partition)
 	}
 	if len(stages) > 1 && template.MaxParallel > 0 {
-		return nil, fmt.Errorf("the lines need %d stages, and --max-parallel would hold for each alone; split the file", len(stages))
+		return nil, fmt.Errorf("so many tasks need %d stages, and --max-parallel would hold for each alone; run them in parts", len(stages))
 	}
 	return stages, nil
 }
 
 func (a *app) planArray(spec task.Spec, f arrayFlags) (array, error) {
-	spec.ID = ""
+	spec.ID, spec.After = "", nil
 	stage := task.Stage{Name: "run", Task: spec, MaxParallel: f.maxParallel}
 	switch {
 	case !slices.Contains([]string{"auto", "all", "none"}, f.output):
 		return array{}, misusef("--output: %q is not one of auto, all and none", f.output)
+	case len(f.grid) > 0:
+		return a.planGrid(stage, f.grid)
 	case f.eachLine == "" && (f.count < 0 || f.count > task.MaxJobTasks):
 		return array{}, misusef("--count: must be from 0 to %d", task.MaxJobTasks)
 	case f.eachLine == "":
@@ -126,7 +150,7 @@ func (a *app) planArray(spec task.Spec, f arrayFlags) (array, error) {
 
 // submitArray cancels a job that it could not finish submitting.
 func (a *app) submitArray(ctx context.Context, c *client.Client, ar array, id string) (task.JobStatus, error) {
-	job, err := a.submitJob(ctx, c, task.Job{ID: id, Open: len(ar.stages) > 1, Stages: ar.stages[:1]})
+	job, err := a.submitJob(ctx, c, task.Job{ID: id, After: ar.after, Open: len(ar.stages) > 1, Stages: ar.stages[:1]})
 	if err != nil || !job.Open {
 		return job, needsCoordinator(err)
 	}
@@ -152,6 +176,9 @@ func (ar array) origin(stage string, index int) string {
 	if index >= len(ar.lines) {
 		return ""
 	}
+	if ar.lines[index].number == 0 {
+		return ar.lines[index].name()
+	}
 	return fmt.Sprintf("line %d: %s", ar.lines[index].number, shorten(ar.lines[index].text, 60))
 }
 
@@ -160,6 +187,7 @@ func (a *app) runArray(ctx context.Context, spec task.Spec, o runOptions) error 
 	if err != nil {
 		return err
 	}
+	plan.after = spec.After
 	var job task.JobStatus
 	return a.own(ctx, owned{
 		submit: func(ctx context.Context, c *client.Client) (_ string, err error) {

@@ -30,21 +30,23 @@ func (a *app) runCommand() *cobra.Command {
 Closing the terminal leaves it running; 'tierctl logs -f ID' takes it up again.
 
 The command runs on a node, with no shell, in a fresh directory unless --dir
-names one. With --count or --each-line it becomes an array of tasks, and
-tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
+names one. With --count, --each-line or --grid it becomes an array of tasks,
+and tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
 		Example: `  tierctl run -- echo hello
   tierctl run --cpu 4 --memory 8GiB --dir /srv/wiki -- make index
   tierctl run --count 100 -- sh -c 'echo part $TASK_INDEX of $TASK_COUNT'
   find "$PWD" -name '*.log' -print0 | tierctl run -0 --each-line - -- gzip {}
   tierctl run --each-line commands.txt
-  id=$(tierctl run --detach -- sleep 600)`,
+  tierctl run --grid lr=0.1,0.01 --grid depth=2,4 -- train --lr {lr} --depth {depth}
+  id=$(tierctl run --detach -- sleep 600)
+  tierctl run --after "$id" -- echo slept`,
 	}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	o.spec.add(flags)
 	o.array.add(flags)
 	flags.BoolVarP(&o.detach, "detach", "d", false, "print the id and return at once")
-	cmd.MarkFlagsMutuallyExclusive("count", "each-line")
+	cmd.MarkFlagsMutuallyExclusive("count", "each-line", "grid")
 	cmd.RunE = local(func(ctx context.Context, args []string) error {
 		if len(args) == 0 && o.array.eachLine == "" {
 			return misusef("there is no command to run; give it after --, as in: tierctl run -- echo hello")
@@ -56,11 +58,11 @@ tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
 		if o.array.null && o.array.eachLine == "" {
 			return misusef("-0 says how the list of --each-line is split, so it needs that flag")
 		}
-		if flags.Changed("count") || flags.Changed("each-line") {
+		if flags.Changed("count") || flags.Changed("each-line") || flags.Changed("grid") {
 			return a.runArray(ctx, spec, o)
 		}
 		if flags.Changed("output") || flags.Changed("max-parallel") {
-			return misusef("--output and --max-parallel are for arrays, so they need --count or --each-line")
+			return misusef("--output and --max-parallel are for arrays, so they need --count, --each-line or --grid")
 		}
 		return a.runTask(ctx, spec, o.detach)
 	})

@@ -34,6 +34,7 @@ func (f *specFlags) add(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.labels, "label", nil, "label the task with `NAME=VALUE` (repeatable)")
 	flags.StringVar(&f.spec.Dir, "dir", "", "the working `DIRECTORY` on the node (default a fresh one)")
 	flags.StringVar(&f.spec.Image, "image", "", "the container image, for tiers that run containers")
+	flags.StringSliceVar(&f.spec.After, "after", nil, "wait for the task or job with this `ID` to succeed, and fail if it does not (repeatable)")
 	flags.StringVar(&f.spec.Route, "route", "", "the coordinator's route to take")
 	flags.IntVar(&f.priority, "priority", 0, "higher goes first (default the route's)")
 	flags.IntVar(&f.spec.Retries, "retries", 0, "how many times to start again after the task's own failure")
@@ -47,7 +48,9 @@ func (f *specFlags) add(flags *pflag.FlagSet) {
 func (f *specFlags) build(flags *pflag.FlagSet, command []string) (task.Spec, error) {
 	spec, placement := f.spec, f.placement
 	var faults [6]error
-	spec.Command = command
+	if spec.Command = command; flags.Changed("after") && len(spec.After) == 0 {
+		return spec, errors.New("--after: the id is empty")
+	}
 	spec.Env, faults[0] = pairs("--env", f.env, os.LookupEnv)
 	spec.Labels, faults[1] = pairs("--label", f.labels, nil)
 	placement.Require, faults[2] = pairs("--require", f.require, nil)

@@ -20,19 +20,19 @@ func (a *app) submitCommand() *cobra.Command {
 	var o submitOptions
 	cmd := &cobra.Command{
 		Use:   "submit FILE",
-		Short: "Submit a task, job or service from JSON or YAML",
-		Long: `Submit a task, job or service from JSON or YAML, and print its id or name.
+		Short: "Submit a task, job, service or schedule from JSON or YAML",
+		Long: `Submit a task, job, service or schedule from JSON or YAML, and print its id or name.
 
-A task has "command", a job "stages" and a service "task". A list of tasks is
-submitted all or none. A file may hold several documents: all are checked
-before the first is sent. - is standard input.`,
+A task has "command", a job "stages", a schedule "cron" and a service "task".
+A list of tasks is submitted all or none. A file may hold several documents: all
+are checked before the first is sent. - is standard input.`,
 		Example: `  tierctl submit --wait job.yaml
   echo '{"command": ["sleep", "60"]}' | tierctl submit -
   tierctl submit --name web service.yaml`,
 		Args: takes(1, 1),
 		RunE: local(func(ctx context.Context, args []string) error { return a.submit(ctx, args[0], o) }),
 	}
-	cmd.Flags().StringVar(&o.name, "name", "", "the service's name, in place of the file's")
+	cmd.Flags().StringVar(&o.name, "name", "", "the service's or schedule's name, in place of the file's")
 	cmd.Flags().BoolVar(&o.wait, "wait", false, "wait for tasks and jobs to finish, and for services to be ready")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "check the file and print it as JSON, but send nothing")
 	return cmd
@@ -47,8 +47,8 @@ func (a *app) submit(ctx context.Context, file string, o submitOptions) error {
 	if err != nil {
 		return err
 	}
-	if o.name != "" && (len(documents) > 1 || documents[0].Service == nil) {
-		return misusef(`--name is for a file of one service; a task or job is named by its "id"`)
+	if o.name != "" && (len(documents) > 1 || (documents[0].Service == nil && documents[0].Schedule == nil)) {
+		return misusef(`--name is for a file of one service or schedule; a task or job is named by its "id"`)
 	}
 	for _, document := range documents {
 		for _, warning := range document.Warnings {
@@ -87,6 +87,12 @@ func (a *app) send(ctx context.Context, c *client.Client, d taskfile.Document, w
 			sent = append(sent, work{task: status})
 		}
 		return sent, err
+	case d.Schedule != nil:
+		schedule, err := c.PutSchedule(ctx, *d.Schedule)
+		if err != nil {
+			return nil, needsCoordinator(err)
+		}
+		return nil, a.print(schedule, newTable(schedule.Name))
 	case d.Job != nil:
 		job, err := a.submitJob(ctx, c, *d.Job)
 		return []work{{job: &job}}, needsCoordinator(err)
@@ -104,7 +110,7 @@ func (a *app) send(ctx context.Context, c *client.Client, d taskfile.Document, w
 // needsCoordinator explains a 404 from a route that names nothing.
 func needsCoordinator(err error) error {
 	if errors.Is(err, task.ErrNotFound) {
-		return errors.New("only a coordinator has jobs, arrays, services and a queue, and this daemon is not one; point --url at a coordinator")
+		return errors.New("only a coordinator has jobs, arrays, services, schedules, events and a queue, and this daemon is not one; point --url at a coordinator")
 	}
 	return err
 }
@@ -118,6 +124,8 @@ func (a *app) printDocuments(documents []taskfile.Document) (err error) {
 			err = a.print(d.Task)
 		case d.Batch != nil:
 			err = a.print(map[string][]task.Spec{"tasks": d.Batch})
+		case d.Schedule != nil:
+			err = a.print(d.Schedule)
 		case d.Job != nil:
 			err = a.print(d.Job)
 		default:

@@ -53,6 +53,9 @@ func (n *notifier) post(ctx context.Context, notice tier.Notify) error {
 	ctx, cancel := context.WithTimeout(ctx, notifyTimeout)
 	defer cancel()
 	body, err := json.Marshal(notice.Status)
+	if notice.Job != nil {
+		body, err = json.Marshal(notice.Job)
+	}
 	if err != nil {
 		return err
 	}

@@ -2,30 +2,34 @@
 package taskfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/tasktier/tasktier/internal/text/cron"
 	"github.com/tasktier/tasktier/internal/text/textfile"
 	"github.com/tasktier/tasktier/task"
 )
 
-// Document is one thing to submit, valid. It is exactly one of Task, Batch, Job and Service.
+// Document is one thing to submit, valid. It is exactly one of Task, Batch, Job, Service and Schedule.
 type Document struct {
-	Task    *task.Spec
-	Batch   []task.Spec
-	Job     *task.Job
-	Service *task.Service
+	Task     *task.Spec
+	Batch    []task.Spec
+	Job      *task.Job
+	Service  *task.Service
+	Schedule *task.Schedule `json:",omitempty"`
 	// Warnings name values that are valid, but hardly what was meant.
 	Warnings []string `json:"-"`
 }
 
 // Parse returns every document of a file, or an error that names the file, line and field.
-// ServiceName, unless empty, names the file's service in place of its own "name".
+// ServiceName, unless empty, names the file's service or schedule in place of its own "name".
 func Parse(file string, data []byte, serviceName string) ([]Document, error) {
 	text, err := textfile.Decode(data)
 	if err != nil {
@@ -97,6 +101,12 @@ func (d *decoder) document(root *yaml.Node, serviceName string) (doc Document, e
 	switch {
 	case root.Kind == yaml.SequenceNode || has["tasks"]:
 		doc.Batch, err = d.batch(root)
+	case has["cron"] || has["job"]:
+		doc.Schedule = &task.Schedule{}
+		if err = named(&doc.Schedule.Name, serviceName, "schedule", into(doc.Schedule)); err == nil {
+			_, unread := cron.Parse(doc.Schedule.Cron, doc.Schedule.Timezone, time.Time{})
+			err = cmp.Or(doc.Schedule.Validate(), unread)
+		}
 	case has["command"]:
 		doc.Task = &task.Spec{}
 		err = validated(doc.Task, into(doc.Task))
@@ -105,18 +115,21 @@ func (d *decoder) document(root *yaml.Node, serviceName string) (doc Document, e
 		err = validated(doc.Job, into(doc.Job))
 	case has["task"] || has["replicas"]:
 		doc.Service = &task.Service{}
-		if err = into(doc.Service); serviceName != "" {
-			doc.Service.Name = serviceName
-		} else if err == nil && doc.Service.Name == "" {
-			err = invalid("name", "a service needs one; add it to the file, or give --name")
-		}
-		err = validated(doc.Service, err)
+		err = validated(doc.Service, named(&doc.Service.Name, serviceName, "service", into(doc.Service)))
 	default:
 		if err = into(&task.Spec{}); err == nil || !strings.Contains(err.Error(), "did you mean") {
-			err = errors.New(`this is not a task (which has "command"), a job ("stages") or a service ("task")`)
+			err = errors.New(`this is not a task (which has "command"), a job ("stages"), a schedule ("cron") or a service ("task")`)
 		}
 	}
 	return doc, err
+}
+
+// named gives what was decoded, with this error, the name from the command line, if there is one.
+func named(name *string, given, kind string, err error) error {
+	if *name = cmp.Or(given, *name); err == nil && *name == "" {
+		return invalid("name", "a %s needs one; add it to the file, or give --name", kind)
+	}
+	return err
 }
 
 func validated(v interface{ Validate() error }, err error) error {

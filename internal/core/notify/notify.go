@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	prefix     = "notify/"
-	specPrefix = "notify-spec/"
+	prefix      = "notify/"
+	specPrefix  = "notify-spec/"
+	maxJobBytes = 1 << 20
 )
 
 // debt is what one task's URL has yet to be told.
@@ -30,6 +31,8 @@ type debt struct {
 	SpecKey   string          `json:"spec,omitempty"`
 	Partition *task.Partition `json:"partition,omitempty"`
 	Target    task.Notify     `json:"target,omitzero"`
+	// Job, if set, is sent to the Target in place of the one status, which only says whose it is.
+	Job *task.JobStatus `json:"job,omitempty"`
 
 	key   string
 	spec  *task.Spec
@@ -119,6 +122,17 @@ func (o *Outbox) Post(spec *task.Spec, partition *task.Partition, status task.St
 	o.j.Put(prefix+key, d)
 }
 
+// PostJob owes a notice of a job's end. A very large status goes without its stages.
+func (o *Outbox) PostJob(target task.Notify, job task.JobStatus) {
+	if budget.Size(&job) > maxJobBytes {
+		job.Stages = []task.StageStatus{}
+	}
+	d := &debt{Since: o.j.Now, Target: target, Job: &job, Statuses: []task.Status{{ID: job.ID, Owner: job.Owner, Run: task.Run{State: job.State}}}}
+	o.enter(fmt.Sprintf("%s/%d/job", job.ID, job.SubmittedAt.UnixNano()), d, job.Owner)
+	d.weigh()
+	o.j.Put(prefix+d.key, d)
+}
+
 func (o *Outbox) newDebt(spec *task.Spec, p *task.Partition) *debt {
 	d := &debt{Since: o.j.Now}
 	if !o.j.MayWrite(journal.CapableFormat) {
@@ -127,7 +141,7 @@ func (o *Outbox) newDebt(spec *task.Spec, p *task.Partition) *debt {
 	}
 	d.spec, d.SpecKey = spec, o.specs.Hold(spec)
 	if p != nil {
-		d.Partition = &task.Partition{Node: p.Node, Key: p.Key, Env: p.Env, Args: p.Args}
+		d.Partition = &task.Partition{Node: p.Node, Key: p.Key, Env: p.Env, Args: p.Args, Labels: p.Labels}
 	}
 	return d
 }

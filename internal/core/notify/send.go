@@ -84,7 +84,7 @@ func (o *Outbox) send(d *debt) {
 	key := fmt.Sprintf("%d/%d", o.j.LastStamp().Term, o.turns)
 	o.inFlight[key] = d
 	o.countSender(d.line, 1)
-	o.j.Emit(tier.Notify{Key: key, Target: d.target(), Status: d.first()})
+	o.j.Emit(tier.Notify{Key: key, Target: d.target(), Status: d.first(), Job: d.Job})
 }
 
 func (o *Outbox) countSender(l *line, n int) {

@@ -39,7 +39,7 @@ func NewBatch(partitions []task.Partition) *Batch {
 
 // IsEmpty reports whether a partition sets nothing apart.
 func IsEmpty(p *task.Partition) bool {
-	return len(p.Inputs)+len(p.Node)+len(p.Key)+len(p.Env)+len(p.Args) == 0
+	return len(p.Inputs)+len(p.Node)+len(p.Key)+len(p.Env)+len(p.Args)+len(p.Labels) == 0
 }
 
 // Add appends a partition.

@@ -17,12 +17,7 @@ func Show(submitted *task.Spec, id string, p *task.Partition) *task.Spec {
 	if len(p.Args) > 0 {
 		spec.Command = slices.Concat(spec.Command, p.Args)
 	}
-	if len(p.Env) > 0 {
-		env := map[string]string{}
-		maps.Copy(env, spec.Env)
-		maps.Copy(env, p.Env)
-		spec.Env = env
-	}
+	spec.Env, spec.Labels = Overlay(spec.Env, p.Env), Overlay(spec.Labels, p.Labels)
 	if p.Node == "" && p.Key == "" {
 		return spec
 	}
@@ -33,4 +28,17 @@ func Show(submitted *task.Spec, id string, p *task.Partition) *task.Spec {
 	placement.Node, placement.Key = cmp.Or(p.Node, placement.Node), cmp.Or(p.Key, placement.Key)
 	spec.Placement = &placement
 	return spec
+}
+
+// Overlay returns the pairs of both maps, with over's where they differ. It changes neither, and may return one of them.
+func Overlay(under, over map[string]string) map[string]string {
+	if len(over) == 0 {
+		return under
+	}
+	if len(under) == 0 {
+		return over
+	}
+	all := maps.Clone(under)
+	maps.Copy(all, over)
+	return all
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/partitions"
 	"github.com/tasktier/tasktier/task"
 )
 
@@ -43,7 +44,10 @@ type Task struct {
 // Describe sets what a row takes from a spec, given what the task needs. The partition may be nil.
 func (t *Task) Describe(spec *task.Spec, needs task.Resources, partition *task.Partition) {
 	t.MilliCPU, t.Memory, t.Named, t.Labels, t.Command = needs.MilliCPU, needs.Memory, needs.Named, spec.Labels, spec.Command
-	if partition != nil && len(partition.Args) > 0 {
+	if partition == nil {
+		return
+	}
+	if t.Labels = partitions.Overlay(t.Labels, partition.Labels); len(partition.Args) > 0 {
 		t.Command = slices.Concat(t.Command, partition.Args)
 	}
 }
