@@ -131,7 +131,7 @@ func TestCancelAndRetryAJob(t *testing.T) {
 	b.count(".track .unfinished", 2)
 	b.click("button", "Cancel job")
 	b.click("dialog button", "Cancel job")
-	b.count(".track .bad", 2)
+	b.count(".track .plain", 2)
 	b.click("button", "Retry job")
 	b.click("dialog button", "Retry job")
 	b.see(".facts div", "Retry ofnap")

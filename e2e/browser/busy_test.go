@@ -84,7 +84,7 @@ func TestEveryPageOfABusyTree(t *testing.T) {
 		for _, look := range []struct {
 			name, scheme string
 			width        int64
-		}{{"", "light", 1360}, {"-dark", "dark", 1360}, {"-narrow", "light", 380}} {
+		}{{"", "light", 1360}, {"-dark", "dark", 1360}, {"-medium", "light", 820}, {"-narrow", "light", 380}} {
 			b.prefer(look.scheme)
 			b.resize(look.width, 860)
 			b.settled()

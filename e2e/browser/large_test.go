@@ -60,7 +60,7 @@ func serveTree(t *testing.T, tree tier.Tree) string {
 	mux.Handle(ui.Prefix, ui.Handler())
 	mux.HandleFunc("/v1/tree", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(tree) })
 	mux.HandleFunc("/v1/status", func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(tier.Identity{Name: tree.Name, Kind: tree.Kind, Version: "test"})
+		_ = json.NewEncoder(w).Encode(tier.Identity{Name: tree.Name, Kind: tree.Kind, Version: "test", User: "viewer", Role: "read"})
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)

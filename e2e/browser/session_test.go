@@ -47,12 +47,12 @@ func TestSigningInAndOut(t *testing.T) {
 	t.Parallel()
 	_, node := loneNode(t)
 	b := newTab(t, node.URL)
-	b.open("run")
+	b.open("sql")
 	b.fill("token", "wrong\r")
 	b.see("[role=alert]", "does not know the token")
 	b.picture("sign-in")
 	b.fill("token", readToken+"\r")
-	b.see("h1", "Run")
+	b.see("h1", "SQL")
 
 	b.click("button", "Sign out")
 	b.see("button", "Sign in")
@@ -60,8 +60,8 @@ func TestSigningInAndOut(t *testing.T) {
 
 	// A link pasted into a tab that is open already does not load the document again.
 	run(b, chromedp.Evaluate[string](script("location.hash = 'token=' + encodeURIComponent(%s)", readToken)))
-	b.see("h1", "Run")
-	b.at("run")
+	b.see("h1", "SQL")
+	b.at("sql")
 
 	b.click("nav a", "Tree")
 	node.Set("auth.users.viewer.token=another-token-for-the-viewer")
@@ -81,6 +81,7 @@ func TestAReaderSeesNoSecretsAndChangesNothing(t *testing.T) {
 	admin := signedIn(t, node.URL, node.Token)
 	admin.open("tasks/export")
 	admin.see(".chip", "PASSWORD=secret-value")
+	admin.offers("Cancel task")
 	admin.await("!document.documentElement.outerHTML.includes('secret-token')")
 
 	b := signedIn(t, node.URL, readToken)
@@ -88,10 +89,10 @@ func TestAReaderSeesNoSecretsAndChangesNothing(t *testing.T) {
 	b.open("tasks/export")
 	b.see(".chip", "PASSWORD=<hidden>")
 	b.await(noSecret)
-	b.click("button", "Cancel task")
-	b.click("dialog button", "Cancel task")
-	b.see("dialog [role=alert]", "has the role read")
-	node.Await("export", task.Running)
+	b.offers("")
+	b.await("document.querySelector('.sidebar nav').textContent === 'OverviewTreeTasksSQL'")
+	b.open("run")
+	b.see(".empty", "This needs the role submit")
 
 	b.open("sql")
 	b.click("button.chip", "tasks")

@@ -1,7 +1,7 @@
 // Calls the REST API. The token goes in a header and never in a cookie, so a request that another
 // site causes has no authority.
 
-import { recall } from './saved.js';
+import { tabToken } from './saved.js';
 
 /** @typedef {{method?: string, body?: object, signal?: AbortSignal, token?: string}} Options */
 
@@ -40,7 +40,7 @@ export class Problem extends Error {
  */
 export async function request(path, { method = 'GET', body, signal, token } = {}) {
   // A header is bytes, and a token may be any text.
-  const bearer = String.fromCharCode(...new TextEncoder().encode(token ?? recall('token')));
+  const bearer = String.fromCharCode(...new TextEncoder().encode(token ?? tabToken()));
   const reply = await fetch(`/v1/${path}`, {
     method, signal, body: body && JSON.stringify(body), cache: 'no-store', credentials: 'same-origin', redirect: 'error',
     headers: { Authorization: `Bearer ${bearer}`, ...(body && { 'Content-Type': 'application/json' }) },
@@ -63,9 +63,17 @@ export async function request(path, { method = 'GET', body, signal, token } = {}
  * @returns {Promise<T>}
  */
 export async function call(path, options = {}) {
+  return JSON.parse((await (await boundedRequest(path, options)).text()) || 'null');
+}
+
+/**
+ * Is request, but gives up on a daemon that does not answer.
+ * @param {string} path
+ * @param {Options} options
+ */
+export function boundedRequest(path, options) {
   const signal = AbortSignal.any([AbortSignal.timeout(patience), ...(options.signal ? [options.signal] : [])]);
-  const reply = await request(path, { ...options, signal });
-  return JSON.parse((await reply.text()) || 'null');
+  return request(path, { ...options, signal });
 }
 
 /**

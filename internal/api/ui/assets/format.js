@@ -76,23 +76,3 @@ export function clock(ms, seconds) {
 export function command(words) {
   return words.map(word => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');
 }
-
-const meanings = new Map(Object.entries({
-  starting: 'Offered to a node',
-  insufficient_resources: 'No node has room now',
-  unsatisfiable: 'Fits no node, even an empty one',
-  growing: 'A pool is starting a node',
-  lock: 'Another task holds a lock that it needs',
-  dependency: 'An earlier stage has not finished',
-  dependency_failed: 'An earlier stage failed',
-  backoff: 'Failed, and will be tried again shortly',
-  tier_unreachable: 'The tiers of its route do not answer',
-}));
-
-/**
- * Returns the daemon's message, or else what the reason means.
- * @param {{reason?: string, message?: string}} cause
- */
-export function explanation({ reason = '', message }) {
-  return message || meanings.get(reason) || '';
-}

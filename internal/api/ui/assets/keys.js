@@ -14,7 +14,7 @@ export function listenForKeys(present) {
     const visit = present();
     const busy = event.target instanceof Element && event.target.closest('input, textarea, select, dialog');
     if (!visit || busy || event.ctrlKey || event.metaKey || event.altKey) return;
-    const section = previous === 'g' && sectionsOf(visit.coordinator).find(s => s.key === event.key);
+    const section = previous === 'g' && sectionsOf(visit).find(s => s.key === event.key);
     previous = event.key;
     const field = document.querySelector('main :is(input, textarea)');
     if (section) go(address(section.name));
@@ -28,6 +28,6 @@ export function listenForKeys(present) {
 /** @param {Visit} visit */
 function showKeys(visit) {
   const keys = (/** @type {string[]} */ ...names) => names.map(name => h('kbd', {}, name));
-  const rows = Object.fromEntries(sectionsOf(visit.coordinator).map(section => [section.title, keys('g', section.key)]));
+  const rows = Object.fromEntries(sectionsOf(visit).map(section => [section.title, keys('g', section.key)]));
   ask('Keyboard shortcuts', facts({ ...rows, 'First field': keys('/'), 'Run a query': keys('Ctrl', 'Enter') }));
 }

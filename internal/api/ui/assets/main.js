@@ -6,7 +6,7 @@ import { followLink, takeToken, whereabouts } from './address.js';
 import { Problem, call, session } from './api.js';
 import { render } from './dom.js';
 import { listenForKeys } from './keys.js';
-import { recall, save } from './saved.js';
+import { keepTabToken, recall, save, tabToken } from './saved.js';
 import { pageAt } from './sections.js';
 import { applyTheme, frame } from './views/frame.js';
 import { signInForm } from './views/signin.js';
@@ -29,7 +29,8 @@ async function signIn(token) {
   try {
     /** @type {Identity} */
     const daemon = await call('status', { token });
-    save('token', token);
+    if (token !== tabToken()) save('token', token);
+    keepTabToken(token);
     show(daemon);
   } catch (error) {
     const problem = Problem.of(error);
@@ -49,9 +50,17 @@ function askForToken(message) {
   root.querySelector('input')?.focus();
 }
 
-function signOut(message = '') {
+function signOut() {
   save('token', '');
-  askForToken(message);
+  keepTabToken('');
+  askForToken('');
+}
+
+/** Leaves alone the tabs of a user who signed in later. */
+function refused() {
+  if (recall('token') === tabToken()) save('token', '');
+  keepTabToken('');
+  askForToken('The daemon no longer takes your token. Sign in again.');
 }
 
 /** @param {Identity} daemon */
@@ -59,7 +68,7 @@ function show(daemon) {
   visit?.end();
   const { section, subject } = whereabouts();
   const current = (visit = new Visit(daemon, subject, redraw, daemon === visit?.daemon && shownPath === location.pathname ? visit : undefined));
-  const { title, page } = pageAt(section, subject, current.coordinator);
+  const { title, page } = pageAt(section, subject, current);
   const content = page(current);
   document.title = `${title} · ${daemon.name} · Tasktier`;
   draw = () => frame(current, { title, content: content(), signOut });
@@ -76,7 +85,7 @@ function arrive() {
   const token = takeToken();
   if (token) signIn(token);
   else if (visit) show(visit.daemon);
-  else if (recall('token')) signIn(recall('token'));
+  else if (tabToken()) signIn(tabToken());
   else askForToken('');
 }
 
@@ -85,6 +94,8 @@ listenForKeys(() => visit);
 addEventListener('click', followLink);
 addEventListener('popstate', arrive);
 // Signing out in one tab signs out of all.
-addEventListener('storage', () => visit && !recall('token') && askForToken(''));
-session.addEventListener('refused', () => signOut('The daemon no longer takes your token. Sign in again.'));
+addEventListener('storage', () => visit && !recall('token') && signOut());
+session.addEventListener('refused', refused);
+// Times such as "just now" go on ageing on a page that has nothing more to load.
+setInterval(() => visit && !document.hidden && redraw(), 5000);
 arrive();

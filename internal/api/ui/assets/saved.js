@@ -26,3 +26,24 @@ export function save(name, value) {
     unsaved.set(name, value);
   }
 }
+
+/**
+ * Returns this tab's token. A tab keeps the one that it signed in with, whatever another tab does,
+ * and a new tab starts with the latest. Once that has been forgotten, so has every tab's.
+ */
+export function tabToken() {
+  try {
+    return recall('token') && (sessionStorage.getItem('tasktier.token') ?? recall('token'));
+  } catch {
+    return recall('token');
+  }
+}
+
+/** @param {string} token Empty to forget. */
+export function keepTabToken(token) {
+  try {
+    sessionStorage.setItem('tasktier.token', token);
+  } catch {
+    // Where storage is forbidden, no other tab can change what recall gives.
+  }
+}

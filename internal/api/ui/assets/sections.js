@@ -1,6 +1,7 @@
 // Which page each address shows, and how the menu lists it.
 
-/** @import { Page } from './visit.js' */
+/** @import { Role } from './shapes.js' */
+/** @import { Page, Visit } from './visit.js' */
 import { jobPage } from './pages/job.js';
 import { jobsPage } from './pages/jobs.js';
 import { locksPage } from './pages/locks.js';
@@ -25,6 +26,7 @@ import { empty } from './views/states.js';
  * @property {Page} page
  * @property {Page} [detail] The page for an address with a subject.
  * @property {boolean} [coordinator] Whether only a coordinator has it.
+ * @property {Role} [role] The least role that has a use for it.
  */
 
 /** @type {Section[]} */
@@ -36,26 +38,30 @@ const sections = [
   { name: 'jobs', title: 'Jobs', key: 'j', page: jobsPage, detail: jobPage, coordinator: true, icon: 'M10 3l7 4-7 4-7-4zM3 10.5l7 4 7-4M3 14l7 4 7-4' },
   { name: 'services', title: 'Services', key: 's', page: servicesPage, detail: servicePage, coordinator: true, icon: 'M3 4h14v5H3zM3 11h14v5H3zM6 6.5h1M6 13.5h1' },
   { name: 'locks', title: 'Locks', key: 'l', page: locksPage, coordinator: true, icon: 'M4 9h12v8H4zM7 9V6a3 3 0 0 1 6 0v3' },
-  { name: 'run', title: 'Run', key: 'r', page: runPage, icon: 'M6 4l10 6-10 6z' },
+  { name: 'run', title: 'Run', key: 'r', page: runPage, role: 'submit', icon: 'M6 4l10 6-10 6z' },
   { name: 'sql', title: 'SQL', key: 'c', page: consolePage, icon: 'M4 5l5 5-5 5M11 15h5' },
 ];
 
-/** @param {boolean} coordinator */
-export const sectionsOf = coordinator => sections.filter(section => coordinator || !section.coordinator);
+/** @param {Visit} visit */
+export const sectionsOf = visit => sections.filter(section => (visit.coordinator || !section.coordinator) && visit.may(section.role ?? 'read'));
 
 /**
  * @param {string} name
  * @param {string} subject
- * @param {boolean} coordinator
+ * @param {Visit} visit
  * @returns {{title: string, page: Page}}
  */
-export function pageAt(name, subject, coordinator) {
+export function pageAt(name, subject, visit) {
   const section = sections.find(s => s.name === name);
   const page = subject ? section?.detail : section?.page;
   const home = h('a', { href: address('') }, 'Go to the overview');
   if (!section || !page) return { title: 'Not found', page: () => () => empty('There is no such page', home) };
-  if (section.coordinator && !coordinator) {
+  if (section.coordinator && !visit.coordinator) {
     return { title: section.title, page: () => () => empty(`A tier master has no ${name}`, 'Open the dashboard of a coordinator for that. ', home) };
+  }
+  if (section.role && !visit.may(section.role)) {
+    const { user, role } = visit.daemon;
+    return { title: section.title, page: () => () => empty(`This needs the role ${section.role}`, `You are signed in as ${user}, with the role ${role}. `, home) };
   }
   return { title: subject || section.title, page };
 }

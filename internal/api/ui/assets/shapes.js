@@ -4,7 +4,8 @@
  * @typedef {'PENDING' | 'RUNNING' | 'SUCCESS' | 'FAIL'} State
  * @typedef {Record<string, number>} Resources Cores as cpu, bytes as memory, and units by name.
  * @typedef {Record<string, string>} Pairs
- * @typedef {{name: string, kind: string, version: string, leader: boolean}} Identity
+ * @typedef {'read' | 'submit' | 'admin'} Role
+ * @typedef {{name: string, kind: string, version: string, leader: boolean, user: string, role: Role}} Identity
  * @typedef {{columns: string[], rows: (string | number | null)[][], warnings?: string[] | null}} Table
  */
 
@@ -13,7 +14,7 @@
  * @typedef {{provider?: string, min: number, max: number, node?: Resources,
  *   machines: Machine[] | null, demand: number, error?: string}} Pool
  * @typedef {{name: string, kind: string, level?: string, url?: string, version?: string, state: string,
- *   message?: string, tier?: string, labels?: Pairs, capacity: {total: Resources, free: Resources},
+ *   message?: string, drain?: 'cordon' | 'evict', tier?: string, labels?: Pairs, capacity: {total: Resources, free: Resources},
  *   nodes: number, running: number, load?: number, pool?: Pool, children: Tree[] | null}} Tree
  */
 
@@ -37,16 +38,17 @@
  * @typedef {{pending: number, running: number, success: number, fail: number, skipped?: number}} Counts
  * @typedef {{task: string, reason: string, message?: string}} Failure
  * @typedef {{name: string, state: State, reason?: string, message?: string, after?: string[],
- *   counts: Counts, failures?: Failure[]}} Stage
+ *   counts: Counts, cancelled?: number, failures?: Failure[]}} Stage
  * @typedef {{id: string, state: State, reason?: string, message?: string, open?: boolean, owner?: string,
- *   retry_of?: string, counts: Counts, stages: Stage[] | null, submitted_at?: string, finished_at?: string}} Job
+ *   retry_of?: string, retried_as?: string[], counts: Counts, cancelled?: number,
+ *   stages: Stage[] | null, submitted_at?: string, finished_at?: string}} Job
  */
 
 /**
  * @typedef {{task: string, index: number, revision: number, state: State, reason?: string, message?: string,
  *   node?: string, healthy: boolean, addresses?: Pairs, restarts?: number}} Instance
  * @typedef {{name: string, replicas: number, state: string, message?: string, owner?: string, revision: number,
- *   task?: Spec, health?: {port: string, path?: string}, instances: Instance[] | null}} Service
+ *   task?: Spec, health?: {port: string, path?: string}, failed_task?: string, instances: Instance[] | null}} Service
  */
 
 /**

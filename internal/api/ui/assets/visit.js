@@ -1,6 +1,6 @@
 // One stay at one address, and the polling that lasts as long as it does.
 
-/** @import { Identity } from './shapes.js' */
+/** @import { Identity, Role } from './shapes.js' */
 /** @import { View } from './dom.js' */
 import { Problem } from './api.js';
 
@@ -10,14 +10,21 @@ import { Problem } from './api.js';
  */
 
 /**
- * The latest answer to a repeated request. After a failure it keeps the value from before.
+ * The latest answer to a repeated request. After a failure it keeps the value from before, unless
+ * the daemon says that there is no such thing any more. It is overdue while its answer is late, and
+ * final once it has stopped asking.
  * @template T
- * @typedef {{value?: T, problem?: Problem, refresh: () => void}} Feed
+ * @typedef {{value?: T, problem?: Problem, overdue?: boolean, final?: boolean, refresh: () => void}} Feed
  */
 
 // A feed rests for this many times as long as its last answer took, so a slow daemon is asked less.
 const restFactor = 5;
 const longestRest = 30_000;
+// Longer than a daemon waits for a silent tier before it answers without it.
+const overdueAfter = 6000;
+
+/** @type {Role[]} */
+const roles = ['read', 'submit', 'admin'];
 
 export class Visit {
   #ended = new AbortController();
@@ -46,6 +53,22 @@ export class Visit {
     this.#ended.abort();
   }
 
+  /**
+   * Returns whether the user has this role, or a higher one.
+   * @param {Role} role
+   */
+  may(role) {
+    return roles.indexOf(this.daemon.role) >= roles.indexOf(role);
+  }
+
+  /**
+   * Returns whether the user may cancel or retry the work of an owner.
+   * @param {string | undefined} owner
+   */
+  mayChange(owner) {
+    return this.may(owner === this.daemon.user ? 'submit' : 'admin');
+  }
+
   /** @param {string} name */
   param(name) {
     return this.query.get(name) ?? '';
@@ -66,12 +89,18 @@ export class Visit {
       if (this.signal.aborted) return;
       const turn = ++latest;
       const began = performance.now();
+      const late = setTimeout(() => {
+        if (turn !== latest || this.signal.aborted) return;
+        feed.overdue = true;
+        this.redraw();
+      }, overdueAfter);
       const outcome = await load(this.signal).then(value => ({ value, problem: undefined }), error => ({ problem: Problem.of(error) }));
+      clearTimeout(late);
       if (turn !== latest || this.signal.aborted) return;
-      Object.assign(feed, outcome);
-      this.redraw();
       const wanted = typeof every === 'number' ? every : 'value' in outcome ? every(outcome.value) : 3000;
       const rest = Math.max(wanted, Math.min((performance.now() - began) * restFactor, longestRest));
+      Object.assign(feed, outcome, { overdue: false, final: rest === Infinity }, outcome.problem?.status === 404 && { value: undefined });
+      this.redraw();
       if (rest < Infinity) timer = setTimeout(() => this.seen().then(() => (turn === latest ? poll() : undefined)), rest);
     };
     /** @type {Feed<T>} */

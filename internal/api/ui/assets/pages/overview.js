@@ -42,13 +42,17 @@ export function overviewPage(visit) {
 
 /** @param {Activity} activity */
 function charts(activity) {
-  const { running, waiting, success, fail } = activity;
+  const { running, waiting, success, fail, cancelled } = activity;
+  const ends = [
+    { name: 'succeeded', colour: 'good', values: success }, { name: 'failed', colour: 'bad', values: fail },
+    ...(cancelled.some(Boolean) ? [{ name: 'cancelled', colour: 'plain', values: cancelled }] : []),
+  ];
   const sum = (/** @type {number[]} */ values) => number(values.reduce((a, b) => a + b, 0));
   const peak = (/** @type {number[]} */ values) => h('span', 'quiet', `peak ${number(Math.max(...values))}`);
   return [partial(activity.warnings), h('div', 'charts',
     h('figure', {}, h('figcaption', {}, 'Running', peak(running)), chart('area', activity, [{ name: 'running', colour: 'busy', values: running }])),
     h('figure', {}, h('figcaption', {}, 'Waiting', peak(waiting)), chart('area', activity, [{ name: 'waiting', colour: 'warn', values: waiting }])),
     h('figure', {},
-      h('figcaption', {}, `Finished per ${duration(activity.step).replace(/ 0.$/, '')}`, legend([['good', `${sum(success)} succeeded`], ['bad', `${sum(fail)} failed`]])),
-      chart('bars', activity, [{ name: 'succeeded', colour: 'good', values: success }, { name: 'failed', colour: 'bad', values: fail }])))];
+      h('figcaption', {}, `Finished per ${duration(activity.step).replace(/ 0.$/, '')}`, legend(ends.map(end => [end.colour, `${sum(end.values)} ${end.name}`]))),
+      chart('bars', activity, ends)))];
 }

@@ -16,6 +16,14 @@ function health({ instances, replicas }) {
   return h('span', 'gauge good', meter(replicas && Math.min(healthy / replicas, 1)), `${number(healthy)} of ${number(replicas)} healthy`);
 }
 
+/**
+ * Returns a service's message, in which the instance that halted its roll is a link.
+ * @param {Service} service
+ */
+function message({ message = '', failed_task: failed }) {
+  return failed ? message.split(failed).map((text, i) => [i > 0 && link('tasks', failed), text]) : message;
+}
+
 /** @type {Page} */
 export function servicesPage(visit) {
   /** @type {Feed<{services: Service[] | null}>} */
@@ -23,7 +31,7 @@ export function servicesPage(visit) {
   return () => h('section', 'card', loaded(feed, ({ services }) => (services?.length
     ? paged(visit, 'page', services, page => table(page, [
       ['Service', service => link('services', service.name)],
-      ['State', service => [badge(service.state), service.message && h('div', 'quiet', service.message)]],
+      ['State', service => [badge(service.state), service.message && h('div', 'quiet', message(service))]],
       ['Instances', health],
       ['Each needs', service => resources(service.task?.resources), 'minor'],
       ['Owner', service => service.owner, 'minor'],
@@ -37,7 +45,7 @@ export function servicePage(visit) {
   /** @type {Feed<Service>} */
   const feed = visit.watch(signal => call(`services/${encodeURIComponent(visit.subject)}`, { signal }), 2000);
   return () => loaded(feed, service => [
-    h('div', { class: 'summary', key: 'summary' }, badge(service.state), why(service)),
+    h('div', { class: 'summary', key: 'summary' }, badge(service.state), h('span', 'why', message(service))),
     card('Instances', health(service), instancesTable(visit, service.instances ?? [])),
     card('Spec', null, facts({
       Command: service.task && h('code', 'command', command(service.task.command)),
@@ -57,8 +65,8 @@ function instancesTable(visit, instances) {
   return paged(visit, 'page', instances, page => table(page, [
     ['Task', instance => link('tasks', instance.task) || `instance ${instance.index}`],
     ['State', instance => [badge(instance.state !== 'RUNNING' ? instance.state : instance.healthy ? 'healthy' : 'unhealthy'), ' ', why(instance)]],
-    ['Node', instance => instance.node],
-    ['Addresses', instance => chips(instance.addresses), 'minor'],
+    ['Node', instance => instance.node, 'minor'],
+    ['Addresses', instance => chips(instance.addresses)],
     ['Revision', instance => instance.revision, 'number minor'],
     ['Restarts', instance => instance.restarts ?? 0, 'number minor'],
   ], instance => instance.task));

@@ -11,7 +11,7 @@ import { Output } from '../views/output.js';
 import { empty, loaded, notice } from '../views/states.js';
 import { table } from '../views/table.js';
 import { way } from '../views/way.js';
-import { badge, card, chips, facts, tabs, when, why } from '../views/widgets.js';
+import { badge, card, chips, facts, standing, tabs, when, why } from '../views/widgets.js';
 
 /** @param {Status} task */
 const isFinal = task => task.state === 'SUCCESS' || task.state === 'FAIL';
@@ -19,11 +19,13 @@ const isFinal = task => task.state === 'SUCCESS' || task.state === 'FAIL';
 /** @type {Page} */
 export function taskPage(visit) {
   const path = `tasks/${encodeURIComponent(visit.subject)}`;
-  const stream = visit.param('stream') === 'stderr' ? 'stderr' : 'stdout';
+  const asked = ['stdout', 'stderr'].find(name => name === visit.param('stream'));
   /** @type {Feed<Status>} */
   const status = visit.watch(signal => call(path, { signal }), task => (isFinal(task) ? Infinity : 1000));
   /** @type {Output | undefined} */
   let output;
+  // Unless a stream is asked for, a failed attempt shows stderr, and tries the other once if it has no text.
+  let switched = false;
 
   /** @param {Status} task */
   function outputCard(task) {
@@ -31,15 +33,20 @@ export function taskPage(visit) {
     const chosen = attempts.find(a => String(a.number) === visit.param('attempt')) ?? attempts.find(a => a.state === 'SUCCESS') ?? attempts.at(-1);
     if (chosen && chosen.number !== output?.attempt) {
       output?.close();
-      output = new Output(visit, task.id, chosen.number, stream);
+      output = new Output(visit, task.id, chosen.number, asked ?? (chosen.state === 'FAIL' ? 'stderr' : 'stdout'));
+      switched = false;
+    } else if (chosen?.state === 'FAIL' && output?.empty && !asked && !switched) {
+      output = new Output(visit, task.id, chosen.number, output.stream === 'stdout' ? 'stderr' : 'stdout');
+      switched = true;
     }
+    const stream = output?.stream ?? asked ?? 'stdout';
     const streams = tabs('Stream', ['stdout', 'stderr'].map(text => ({ text, href: amended({ stream: text }), chosen: text === stream })));
     return card('Output', streams, output?.view() ?? empty('No output', isFinal(task) ? 'The task never started.' : 'It appears here once the task starts.'));
   }
 
   return () => loaded(status, task => [
-    h('div', { class: 'summary', key: 'summary' }, badge(task.state), why(task),
-      !isFinal(task) && actionButton('Cancel task', `${task.id} will be ended, and not tried again.`, () => call(path, { method: 'DELETE' }).then(status.refresh))),
+    h('div', { class: 'summary', key: 'summary' }, badge(standing(task)), why(task),
+      !isFinal(task) && visit.mayChange(task.owner) && actionButton('Cancel task', `${task.id} will be ended, and not tried again.`, () => call(path, { method: 'DELETE' }).then(status.refresh))),
     task.unreachable && notice('warn', `${task.path} has gone silent. The task may well be running there still.`),
     h('div', 'columns',
       h('div', 'stack', outputCard(task), task.attempts && card('Attempts', null, attemptsTable(task.attempts)), specCard(task)),
@@ -51,7 +58,7 @@ export function taskPage(visit) {
 function attemptsTable(attempts) {
   return table(attempts, [
     ['Attempt', attempt => h('a', { href: amended({ attempt: String(attempt.number) }), title: 'Show its output' }, `#${attempt.number}`)],
-    ['State', attempt => badge(attempt.state)],
+    ['State', attempt => badge(standing(attempt))],
     ['Node', attempt => link('tree', attempt.path, attempt.node ?? attempt.path)],
     ['Why', why],
     ['Started', attempt => when(attempt.started_at), 'number minor'],

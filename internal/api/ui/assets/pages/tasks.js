@@ -9,7 +9,7 @@ import { literal } from '../sql.js';
 import { splitPair } from '../views/form.js';
 import { equals, idContains, listing } from '../views/listing.js';
 import { idColumn, taskCell } from '../views/taskrows.js';
-import { badge, chips, when } from '../views/widgets.js';
+import { badge, chips, standing, when } from '../views/widgets.js';
 
 /**
  * @typedef {{id: string, task_id: string, state: string, reason: string | null, owner: string | null, node: string | null,
@@ -44,7 +44,7 @@ export function tasksPage(visit) {
     filters: [idContains('task_id'), ...ofCoordinator, equals('owner', 'Owner'), below, hasLabel],
     columns: [
       ['Task', taskCell],
-      ['State', row => [badge(row.state), row.reason && h('code', 'excerpt', row.reason)]],
+      ['State', row => [badge(standing(row)), row.reason && h('code', 'excerpt', row.reason)]],
       ['Node', row => link('tree', row.path, row.node), 'minor whole'],
       ['Owner', row => row.owner, 'minor'],
       ['Needs', row => resources(JSON.parse(row.resources)), 'minor whole'],
@@ -52,7 +52,7 @@ export function tasksPage(visit) {
       ['Submitted', row => when(row.at), 'number minor'],
       ['Ran for', row => row.state !== 'PENDING' && elapsed(row.started_at, row.finished_at), 'number'],
     ],
-    advice: [h('a', { href: address('run') }, 'Run a command'), ' here, or with ', h('code', {}, 'tierctl run -- echo hello')],
+    advice: visit.may('submit') && [h('a', { href: address('run') }, 'Run a command'), ' here, or with ', h('code', {}, 'tierctl run -- echo hello')],
   };
   return listing(visit, tasks);
 }

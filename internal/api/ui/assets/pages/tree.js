@@ -4,16 +4,15 @@
 /** @import { Tier } from '../tiers.js' */
 /** @import { Page, Visit } from '../visit.js' */
 import { address, amended, go, link } from '../address.js';
-import { call } from '../api.js';
 import { h } from '../dom.js';
 import { counted, number, percent, resources } from '../format.js';
 import { isLeaf, subtree, use, watchTree } from '../tiers.js';
 import { nodesFigure, resourceFigure } from '../views/capacity.js';
-import { actionButton } from '../views/dialog.js';
+import { drainButtons, drainNotice } from '../views/drain.js';
 import { onSubmit } from '../views/form.js';
 import { empty, loaded, notice } from '../views/states.js';
 import { paged, table } from '../views/table.js';
-import { runningTable, watchRunning } from '../views/taskrows.js';
+import { lostTable, runningTable, watchLost, watchRunning } from '../views/taskrows.js';
 import { treemap } from '../views/treemap.js';
 import { badge, card, chips, facts, figure, meter, when } from '../views/widgets.js';
 
@@ -22,21 +21,25 @@ export function treePage(visit) {
   const tree = watchTree(visit);
   /** @type {ReturnType<typeof watchRunning> | undefined} */
   let running;
+  /** @type {ReturnType<typeof watchLost> | undefined} */
+  let lost;
   return () => loaded(tree, top => {
     const tier = visit.subject ? subtree(top).find(t => t.path === visit.subject) : top;
     if (!tier) return empty('No tier has this path', 'It may have left the tree, or be below a tier that does not answer. ', h('a', { href: address('tree') }, 'See the whole tree'));
+    const silent = tier.state === 'unreachable';
     return [
       tier.path && h('div', { class: 'summary', key: 'summary' }, badge(tier.state), h('span', 'quiet', tier.level ?? tier.kind), ancestors(tier),
         h('a', { class: 'button action', href: address('tasks', '', { path: tier.path }) }, 'Its tasks'),
-        drainButton(tier, tree.refresh)),
-      tier.message && notice('warn', tier.message),
-      h('div', { class: 'figures', key: 'figures' },
+        visit.may('admin') && drainButtons(top, tier, tree.refresh)),
+      drainNotice(top, tier) || (tier.message && notice('warn', tier.message)),
+      !silent && h('div', { class: 'figures', key: 'figures' },
         figure('Running', number(tier.running), `measured load ${number(Math.round((tier.load ?? 0) * 10) / 10)}`),
         !isLeaf(tier) && nodesFigure(tier),
         Object.keys(tier.capacity.total).map(resource => resourceFigure(tier, resource))),
+      silent && card('What ran here', null, loaded((lost ??= watchLost(visit, tier.path)), rows => lostTable(visit, rows))),
       isLeaf(tier)
-        ? card('Running here', null, loaded((running ??= watchRunning(visit, tier.path)), rows => runningTable(visit, rows)))
-        : [card('Use by tier', null, treemap(tier)), tiersCard(visit, tier)],
+        ? !silent && card('Running here', null, loaded((running ??= watchRunning(visit, tier.path)), rows => runningTable(visit, rows)))
+        : [!silent && card('Use by tier', null, treemap(tier)), tiersCard(visit, tier)],
       tier.pool?.provider && poolCard(visit, tier.pool),
       card('Details', null, facts({ Kind: tier.kind, 'Tier name': tier.tier, URL: tier.url, Version: tier.version, Labels: chips(tier.labels) })),
     ];
@@ -50,29 +53,22 @@ function ancestors(tier) {
 }
 
 /**
- * @param {Tier} tier
- * @param {() => void} changed
- */
-function drainButton({ state, path }, changed) {
-  const send = (/** @type {string} */ method) => () => call(`drain?${new URLSearchParams({ path })}`, { method }).then(changed);
-  if (state === 'draining') return actionButton('Resume', `Tasks will be placed on ${path} again, unless a tier above it is draining.`, send('DELETE'));
-  return state !== 'unreachable' && actionButton('Drain', `No new task will be placed at or below ${path}. Those that run there carry on.`, send('POST'));
-}
-
-/**
  * @param {Visit} visit
  * @param {Tier} top
  */
 function tiersCard(visit, top) {
-  const sought = visit.param('q').toLowerCase();
+  const sought = visit.param('q').trim().toLowerCase();
   const words = (/** @type {Tier} */ tier) => [tier.path, tier.state, ...Object.entries(tier.labels ?? {}).map(pair => pair.join('='))];
   const found = subtree(top).slice(1).filter(tier => words(tier).some(word => word.toLowerCase().includes(sought)));
   // In a large tree, those in trouble would otherwise be pages away.
   found.sort((a, b) => Number(a.state === 'active') - Number(b.state === 'active'));
-  const search = h('form', { role: 'search', onsubmit: onSubmit(({ q }) => go(amended({ q, page: '' }))) },
+  const search = h('form', { role: 'search', onsubmit: onSubmit(({ q }) => go(amended({ q: q.trim(), page: '' }))) },
     h('input', { name: 'q', type: 'search', value: visit.param('q'), placeholder: 'Name, state or label', 'aria-label': 'Find tiers' }));
   const gauge = (/** @type {string} */ resource) => (/** @type {Tier} */ tier) =>
     h('span', 'gauge', meter(use(tier, resource).share), percent(use(tier, resource).share));
+  if (top.state === 'unreachable' && top.children.length === 0) {
+    return card('Tiers', null, empty('What is below it is not known', `It does not answer. When last heard from, it had ${counted(top.nodes, 'node')}.`));
+  }
   if (found.length === 0) {
     return card('Tiers', search, sought ? empty('No tier matches') : empty('Nothing is below it', 'Start a tier master whose ', h('code', {}, 'tier.parent'), ' is its URL.'));
   }

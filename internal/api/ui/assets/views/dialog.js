@@ -41,7 +41,7 @@ export function ask(title, body, action) {
 
 /**
  * @param {string} label
- * @param {string} consequence
+ * @param {View} consequence
  * @param {() => Promise<unknown>} act
  */
 export function actionButton(label, consequence, act) {

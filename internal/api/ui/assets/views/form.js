@@ -19,17 +19,26 @@ export function field(label, control, hint = '') {
 export function onSubmit(handle) {
   return (/** @type {Event} */ event) => {
     event.preventDefault();
-    const data = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget));
-    handle(Object.fromEntries([...data].map(([name, value]) => [name, String(value)])));
+    handle(valuesOf(event));
   };
 }
 
 /**
- * Splits NAME=VALUE. With no equals sign there is no value.
+ * Returns, by name, the values of the form that listens for an event.
+ * @param {Event} event
+ * @returns {Record<string, string>}
+ */
+export function valuesOf(event) {
+  const data = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget));
+  return Object.fromEntries([...data].map(([name, value]) => [name, String(value)]));
+}
+
+/**
+ * Splits NAME=VALUE, and trims both. With no equals sign there is no value.
  * @param {string} text
  * @returns {[string, string | undefined]}
  */
 export function splitPair(text) {
   const at = text.indexOf('=');
-  return at < 0 ? [text, undefined] : [text.slice(0, at), text.slice(at + 1)];
+  return at < 0 ? [text.trim(), undefined] : [text.slice(0, at).trim(), text.slice(at + 1).trim()];
 }

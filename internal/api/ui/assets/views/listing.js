@@ -8,7 +8,7 @@ import { address, amended, go, whereabouts } from '../address.js';
 import { h } from '../dom.js';
 import { counted, number } from '../format.js';
 import { literal, select, where } from '../sql.js';
-import { field, onSubmit } from './form.js';
+import { field, onSubmit, valuesOf } from './form.js';
 import { empty, loaded, partial } from './states.js';
 import { pager, table } from './table.js';
 import { tabs } from './widgets.js';
@@ -53,7 +53,9 @@ export const idContains = column => ({ name: 'q', label: 'Id contains', conditio
  */
 export function listing(visit, list) {
   const from = `FROM system.runtime.${list.noun}s`;
-  const conditions = list.filters.map(({ name, condition }) => visit.param(name) && condition(visit.param(name)));
+  const conditions = list.filters.map(({ name, condition }) => visit.param(name).trim() && condition(visit.param(name).trim()));
+  // What is in the boxes, which a tab applies just as the button does.
+  const typed = Object.fromEntries(list.filters.map(({ name }) => [name, visit.param(name)]));
   const state = visit.param('state');
   // A page begins after a row, not at a count, so new rows do not push old ones onto it.
   const [at, rank = ''] = visit.param('before').split('~');
@@ -71,8 +73,8 @@ export function listing(visit, list) {
     ? empty(`No ${list.noun}s match`, h('a', { href: address(whereabouts().section) }, 'Clear the filters'))
     : empty(`No ${list.noun}s yet`, list.advice));
   return () => h('section', 'card',
-    h('header', {}, stateTabs(state, count)),
-    filterForm(visit, list.filters),
+    h('header', {}, stateTabs(state, count, typed)),
+    filterForm(visit, list.filters, typed),
     loaded(page, ({ rows, warnings }) => {
       const shown = rows.slice(0, pageSize);
       const last = rows.length > pageSize && shown[pageSize - 1];
@@ -87,25 +89,34 @@ export function listing(visit, list) {
     }));
 }
 
+/** @param {Record<string, string>} values */
+const trimmed = values => Object.fromEntries(Object.entries(values).map(([name, value]) => [name, value.trim()]));
+
 /**
  * @param {string} chosen
  * @param {(state: string) => number | undefined} count
+ * @param {Record<string, string>} typed
  */
-function stateTabs(chosen, count) {
+function stateTabs(chosen, count, typed) {
   return tabs('State', ['', ...states].map(state => {
     const n = count(state);
     const text = [state.toLowerCase() || 'all', n !== undefined && h('span', 'count', number(n))];
-    return { text, href: amended({ state, before: '' }), chosen: state === chosen };
+    return { text, href: amended({ ...trimmed(typed), state, before: '' }), chosen: state === chosen };
   }));
 }
 
 /**
  * @param {Visit} visit
  * @param {Filter[]} filters
+ * @param {Record<string, string>} typed Is kept up to date.
  */
-function filterForm(visit, filters) {
-  return h('form', { class: 'filters', role: 'search', onsubmit: onSubmit(values => go(amended({ ...values, before: '' }))) },
+function filterForm(visit, filters, typed) {
+  const oninput = (/** @type {Event} */ event) => {
+    Object.assign(typed, valuesOf(event));
+    visit.redraw();
+  };
+  return h('form', { class: 'filters', role: 'search', oninput, onsubmit: onSubmit(values => go(amended({ ...trimmed(values), before: '' }))) },
     filters.map(({ name, label, hint }) =>
-      field(label, h('input', { name, value: visit.param(name), placeholder: hint, autocomplete: 'off', spellcheck: 'false' }))),
+      field(label, h('input', { name, value: typed[name], placeholder: hint, autocomplete: 'off', spellcheck: 'false' }))),
     h('button', 'button', 'Filter'));
 }

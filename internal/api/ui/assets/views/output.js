@@ -41,11 +41,17 @@ export class Output {
    */
   constructor(visit, task, attempt, stream) {
     this.attempt = attempt;
+    this.stream = stream;
     this.#visit = visit;
     this.#path = `tasks/${encodeURIComponent(task)}/logs?${new URLSearchParams({ stream, attempt: String(attempt) })}`;
     this.#file = `${task}.${attempt}.${stream}.txt`;
     Object.assign(this.#pane, { className: 'output', tabIndex: 0, role: 'region', ariaLabel: stream });
     this.#follow();
+  }
+
+  /** Whether the stream has ended with nothing written. */
+  get empty() {
+    return this.#ended && this.#size === 0 && !this.#failure;
   }
 
   close() {

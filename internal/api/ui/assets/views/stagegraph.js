@@ -4,13 +4,13 @@
 import { address } from '../address.js';
 import { h } from '../dom.js';
 import { number } from '../format.js';
-import { badge, progress, total } from './widgets.js';
+import { badge, failed, progress, standing, succeeded } from './widgets.js';
 
 /** @typedef {{stage: Stage, column: number, y: number}} Place */
 
-const width = 184;
+const leastWidth = 184;
+const gap = 52;
 const height = 78;
-const across = width + 52;
 const down = height + 22;
 
 /**
@@ -39,8 +39,10 @@ function layOut(stages) {
  * @param {Place} from
  * @param {Place} to
  * @param {Place[]} all
+ * @param {number} width That of a stage's box.
  */
-function edge(from, to, all) {
+function edge(from, to, all, width) {
+  const across = width + gap;
   /** @type {(x1: number, y1: number, x2: number, y2: number) => string} */
   const curve = (x1, y1, x2, y2) => `C${(x1 + x2) / 2} ${y1} ${(x1 + x2) / 2} ${y2} ${x2} ${y2}`;
   let [x, y] = [from.column * across + width, from.y + height / 2];
@@ -61,15 +63,18 @@ function edge(from, to, all) {
 export function stageGraph(job, stages) {
   const places = layOut(stages);
   const all = [...places.values()];
+  // Names are in a font of fixed width, so that the longest is sure to fit beside its badge.
+  const width = Math.max(leastWidth, ...stages.map(stage => 112 + Math.ceil(7.6 * stage.name.length)));
+  const across = width + gap;
   const size = { width: Math.max(...all.map(p => p.column)) * across + width, height: Math.max(...all.map(p => p.y)) + down };
   return h('div', 'scroll', h('div', { class: 'graph', style: `width:${size.width}px;height:${size.height}px` },
     h('svg', { ...size, 'aria-hidden': 'true' },
-      all.map(to => (to.stage.after ?? []).flatMap(name => places.get(name) ?? []).map(from => edge(from, to, all)))),
+      all.map(to => (to.stage.after ?? []).flatMap(name => places.get(name) ?? []).map(from => edge(from, to, all, width)))),
     all.map(({ stage, column, y }) => h('a', {
       class: 'stage', key: stage.name, href: address('tasks', '', { job, stage: stage.name }), title: stage.name,
       style: `left:${column * across}px;top:${y}px;width:${width}px;height:${height}px`,
     },
-    h('div', 'name', h('strong', {}, stage.name), badge(stage.state)),
-    progress(stage.counts),
-    h('span', 'quiet', `${number(stage.counts.success)} of ${number(total(stage.counts))}`, stage.counts.fail > 0 && ` · ${number(stage.counts.fail)} failed`)))));
+    h('div', 'name', h('strong', {}, stage.name), badge(standing(stage))),
+    progress(stage),
+    h('span', 'quiet', succeeded(stage), failed(stage) > 0 && ` · ${number(failed(stage))} failed`)))));
 }

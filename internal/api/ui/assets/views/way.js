@@ -4,7 +4,7 @@
 /** @import { Refusal, Status } from '../shapes.js' */
 import { link } from '../address.js';
 import { h } from '../dom.js';
-import { tone, why } from './widgets.js';
+import { standing, tone, why } from './widgets.js';
 
 /** @typedef {{path: string, taken: boolean, refusals: Refusal[], below: Map<string, Stop>}} Stop */
 
@@ -19,7 +19,7 @@ export function way(task, coordinator) {
   const end = task.path ? reach(top, task.path, true) : undefined;
 
   /** @type {(stop: Stop, name: View) => View} */
-  const draw = (stop, name) => h('li', { key: stop.path, class: stop === end ? tone(task.state) : stop.taken ? 'passed' : 'refused' },
+  const draw = (stop, name) => h('li', { key: stop.path, class: stop === end ? tone(standing(task)) : stop.taken ? 'passed' : 'refused' },
     h('div', 'stop', name,
       stop === end && h('span', 'quiet', { PENDING: 'was offered it', RUNNING: 'runs it', SUCCESS: 'ran it', FAIL: 'ran it' }[task.state]),
       stop.refusals.map(refusal => h('div', 'quiet', stop.taken && stop.path ? 'refused earlier: ' : 'refused: ', why(refusal)))),

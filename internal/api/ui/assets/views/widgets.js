@@ -3,7 +3,7 @@
 /** @import { View } from '../dom.js' */
 /** @import { Counts, Pairs } from '../shapes.js' */
 import { h } from '../dom.js';
-import { ago, explanation, number } from '../format.js';
+import { ago, number } from '../format.js';
 
 const tones = new Map(Object.entries({
   PENDING: 'warn', RUNNING: 'busy', SUCCESS: 'good', FAIL: 'bad',
@@ -20,6 +20,12 @@ export const tone = state => tones.get(state) ?? 'plain';
 
 /** @param {string} state */
 export const badge = state => h('span', `badge ${tone(state)}`, state.toLowerCase());
+
+/**
+ * Returns the word for how something stands. What was ended on purpose has the state FAIL, but has not failed.
+ * @param {{state: string, reason?: string | null}} work
+ */
+export const standing = ({ state, reason }) => (state === 'FAIL' && reason === 'terminated' ? 'cancelled' : state);
 
 /**
  * @param {string} title
@@ -58,33 +64,45 @@ export function when(time) {
 
 /** @param {{reason?: string, message?: string}} cause */
 export function why(cause) {
-  return (cause.reason || cause.message) && h('span', 'why', cause.reason && h('code', {}, cause.reason), ' ', explanation(cause));
+  return (cause.reason || cause.message) && h('span', 'why', cause.reason && h('code', {}, cause.reason), ' ', cause.message);
 }
 
 /** @param {number} share */
 export const meter = share => h('span', 'meter', h('i', { class: 'busy', style: `width:${share * 100}%` }));
 
-/** @param {Counts} counts */
-export const total = counts => counts.pending + counts.running + counts.success + counts.fail + (counts.skipped ?? 0);
+/** @typedef {{counts: Counts, cancelled?: number}} Counted A job or stage. Its cancelled tasks are among counts.fail. */
 
-/** @param {Counts} counts */
-function parts(counts) {
+/** @param {Counted} work */
+export const failed = ({ counts, cancelled = 0 }) => counts.fail - cancelled;
+
+/**
+ * Reads like "2 of 4", out of the tasks that were to run.
+ * @param {Counted} work
+ */
+export function succeeded({ counts: { pending, running, success, fail, skipped } }) {
+  const wanted = pending + running + success + fail;
+  return [(wanted > 0 || !skipped) && `${number(success)} of ${number(wanted)}`, skipped && `${number(skipped)} skipped`].filter(Boolean).join(' · ');
+}
+
+/** @param {Counted} work */
+function parts(work) {
+  const { counts } = work;
   return [
     { name: 'succeeded', colour: 'good', n: counts.success }, { name: 'skipped', colour: 'plain', n: counts.skipped ?? 0 },
-    { name: 'failed', colour: 'bad', n: counts.fail }, { name: 'running', colour: 'busy', n: counts.running },
-    { name: 'pending', colour: 'idle', n: counts.pending },
+    { name: 'failed', colour: 'bad', n: failed(work) }, { name: 'cancelled', colour: 'plain', n: work.cancelled ?? 0 },
+    { name: 'running', colour: 'busy', n: counts.running }, { name: 'pending', colour: 'idle', n: counts.pending },
   ].filter(part => part.n > 0);
 }
 
-/** @param {Counts} counts */
-export function progress(counts) {
-  const words = parts(counts).map(part => `${number(part.n)} ${part.name}`).join(', ') || 'no tasks';
+/** @param {Counted} work */
+export function progress(work) {
+  const words = parts(work).map(part => `${number(part.n)} ${part.name}`).join(', ') || 'no tasks';
   return h('span', { class: 'meter progress', role: 'img', 'aria-label': words, title: words },
-    parts(counts).map(part => h('i', { class: part.colour, key: part.name, style: `flex:${part.n}` })));
+    parts(work).map(part => h('i', { class: part.colour, key: part.name, style: `flex:${part.n}` })));
 }
 
-/** @param {Counts} counts */
-export const tally = counts => legend(parts(counts).map(part => [part.colour, `${number(part.n)} ${part.name}`]));
+/** @param {Counted} work */
+export const tally = work => legend(parts(work).map(part => [part.colour, `${number(part.n)} ${part.name}`]));
 
 /** @param {string[][]} entries Each is the class of a colour, and what it stands for. */
 export function legend(entries) {
