@@ -7,6 +7,12 @@ import (
 
 	"github.com/tasktier/tasktier/internal/config"
 	"github.com/tasktier/tasktier/internal/daemon"
+	"github.com/tasktier/tasktier/internal/node/pmi"
 )
 
-func main() { os.Exit(daemon.Main(config.TierMaster, os.Args[1:], daemon.Options{})) }
+func main() {
+	if len(os.Args) == 2 && os.Args[1] == pmi.Argument {
+		os.Exit(pmi.Main())
+	}
+	os.Exit(daemon.Main(config.TierMaster, os.Args[1:], daemon.Options{}))
+}

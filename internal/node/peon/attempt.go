@@ -33,6 +33,7 @@ type attempt struct {
 	cpuNS     int64
 	input     input
 	container container
+	companion companion
 	// launchFile, unless 0, holds the launch for the peon program's other roles.
 	launchFile int
 	// asked lists the processes that have had their SIGTERM.
@@ -52,6 +53,7 @@ func (a *attempt) watch(w *waiter) {
 	w.add(a.streams[1].read, unix.POLLIN)
 	a.input.watch(w)
 	a.container.watch(w)
+	a.companion.watch(w)
 }
 
 func (a *attempt) due(deadhandAt int64) int64 {
@@ -96,7 +98,7 @@ func (p *peon) enforce(now int64) {
 		p.blame(protocol.ReasonLost, "its lease ran out: the node was cut off from its tier, or its master was down")
 		a.leaseAt, a.killAt, a.lookAt = never, now, now
 	case a.killAt != never:
-	case a.pid == 0:
+	case a.pid == 0 || a.companion.exited:
 		p.end(now, "", "")
 	case now >= a.timeoutAt:
 		p.end(now, protocol.ReasonTimeout, "still running after its timeout of "+time.Duration(p.launch.TimeoutNS).String())
@@ -127,6 +129,10 @@ func (p *peon) reap() bool {
 		if pid <= 0 {
 			return !is(err, unix.ECHILD)
 		}
+		if pid == a.companion.pid {
+			a.companion.reaped(status)
+			continue
+		}
 		if c := &a.container; c.used {
 			// The memory of these two is the runtime's, and init tells of the task's.
 			if pid == c.runtime {
@@ -156,6 +162,7 @@ func (p *peon) reap() bool {
 func (p *peon) finish(now int64) {
 	a, r := &p.attempt, &p.record
 	p.concludeContainer(now)
+	p.concludeCompanion()
 	r.Phase, r.FinishedNS, r.CPUTimeMS = protocol.Ended, time.Now().UnixNano(), a.cpuNS/int64(time.Millisecond)
 	if p.cgroups.ranOutOfMemory() && r.Reason == "" && r.ExitCode != 0 {
 		r.Reason = protocol.ReasonOutOfMemory

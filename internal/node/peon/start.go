@@ -36,6 +36,7 @@ func (p *peon) start(now int64) {
 	}
 	p.record.StartedNS = time.Now().UnixNano()
 	if what, err := p.fork(); err != nil {
+		a.companion.dismiss()
 		p.failStart(what, err)
 		return
 	}
@@ -64,7 +65,7 @@ func (p *peon) shedLaunch() {
 	}
 	p.record.ImageDigest, l.Container = strings.Clone(p.record.ImageDigest), protocol.Container{Bundle: strings.Clone(l.Container.Bundle)}
 	l.Attempt, p.record.Attempt = strings.Clone(l.Attempt), strings.Clone(p.record.Attempt)
-	l.Command, l.Env, l.Dir = nil, nil, ""
+	l.Command, l.Env, l.Dir, l.Companion, l.CompanionEnv = nil, nil, "", nil, nil
 	for i := 0; i+1 < len(l.Files); i += 2 {
 		l.Files[i], l.Files[i+1] = strings.Clone(l.Files[i]), ""
 	}
@@ -116,6 +117,14 @@ func (p *peon) fork() (what string, err error) {
 	in, out, errs := p.standardFiles()
 	defer shut(&a.input.read)
 	files := []uintptr{in, out, errs}
+	if len(l.Companion) > 0 {
+		end, err := p.forkCompanion(errs)
+		if err != nil {
+			return "its PMI server, " + l.Companion[0], nodeError{err}
+		}
+		defer unix.Close(end)
+		files = append(files, uintptr(end))
+	}
 	if l.Container.Bundle != "" {
 		if err := p.forkContainer(files); err != nil {
 			return "its container", nodeError{err}

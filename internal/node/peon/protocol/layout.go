@@ -12,6 +12,7 @@ const (
 	Stderr   = "stderr"
 	Inputs   = "inputs"
 	Upstream = "upstream"
+	Peers    = "peers"
 )
 
 // ResultName is TASK_RESULT, within the attempt's directory: the one place where any user's task can write.

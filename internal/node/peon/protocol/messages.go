@@ -57,6 +57,8 @@ type Launch struct {
 	// Input is NoInput, PipeInput or TerminalInput.
 	Input     int64
 	Container Container
+	// Companion, unless empty, is the command of a process that serves the task on its descriptor 3.
+	Companion, CompanionEnv []string
 }
 
 // Stop ends the attempt with a reason, unless it is ending already.
@@ -148,6 +150,8 @@ func (m *Launch) fields(c codec) codec {
 	c.intList(&m.Ports)
 	c.ints(&m.Staged, &m.Input)
 	m.Container.pass(&c)
+	c.textList(&m.Companion)
+	c.textList(&m.CompanionEnv)
 	return c
 }
 
