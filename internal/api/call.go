@@ -98,6 +98,10 @@ func (c *Call) readBody() error {
 	if c.r.ContentLength == 0 {
 		return nil
 	}
+	if c.route.rawBody {
+		c.r.Body = &unhurried{ReadCloser: c.r.Body, call: c}
+		return nil
+	}
 	limit := int64(maxBodyBytes)
 	if c.route.Role == auth.Anyone {
 		limit = 1 << 10

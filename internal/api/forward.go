@@ -57,6 +57,9 @@ func (c *Call) forward(leader string) error {
 	if err != nil {
 		return err
 	}
+	if c.route.rawBody && c.r.ContentLength != 0 {
+		request.Body, request.GetBody, request.ContentLength = c.r.Body, nil, c.r.ContentLength
+	}
 	request.Header.Set(forwardedHeader, c.r.RemoteAddr)
 	onBehalf(ctx, request.Header)
 	for _, name := range []string{"Authorization", budgetHeader} {

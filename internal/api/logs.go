@@ -59,7 +59,8 @@ func (l logs) ofTask(c *Call, w io.Writer) error {
 	if err != nil || where.Path == "" {
 		return err
 	}
-	return l.ofAttempt(c, w, where)
+	stream := cmp.Or(c.Text(streamParam), string(runner.Stdout))
+	return c.withArchive(w, id, where.Attempt, stream, func(w io.Writer) error { return l.ofAttempt(c, w, where) })
 }
 
 func (l logs) ofAttempt(c *Call, w io.Writer, where tier.Location) error {

@@ -108,6 +108,9 @@ func (e entry) operation(registry huma.Registry) *huma.Operation {
 	if e.body != noneType {
 		op.RequestBody = &huma.RequestBody{Required: !e.route.OptionalBody, Content: content("application/json", e.body)}
 	}
+	if e.route.rawBody {
+		op.RequestBody = &huma.RequestBody{Content: map[string]*huma.MediaType{bytesType: {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}}}
+	}
 	respond := func(status int, content map[string]*huma.MediaType) {
 		op.Responses[strconv.Itoa(status)] = &huma.Response{Description: http.StatusText(status), Content: content}
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/tasktier/tasktier/internal/host/files"
 	"github.com/tasktier/tasktier/internal/host/loop"
 	"github.com/tasktier/tasktier/internal/host/store"
 	"github.com/tasktier/tasktier/task"
@@ -64,6 +65,12 @@ func problemOf(err error) *Problem {
 		return problem(http.StatusConflict, "%v", err)
 	case errors.Is(err, task.ErrForbidden):
 		return problem(http.StatusForbidden, "%v", err)
+	case errors.Is(err, files.ErrTooLarge):
+		return problem(http.StatusRequestEntityTooLarge, "%v", err)
+	case errors.Is(err, files.ErrCutShort):
+		return problem(http.StatusBadRequest, "%v", err)
+	case errors.Is(err, files.ErrUnavailable):
+		return problem(http.StatusServiceUnavailable, "%v", err)
 	case errors.Is(err, task.ErrOverloaded):
 		return problem(http.StatusTooManyRequests, "%v", err)
 	case errors.Is(err, loop.ErrNotLeader), errors.Is(err, store.ErrNotLeader), errors.Is(err, store.ErrClosed):

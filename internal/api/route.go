@@ -28,6 +28,8 @@ type Route struct {
 	// wait. A call with wait or follow does so on any route.
 	Long bool
 
+	// rawBody leaves the body, of any size, for the handler to read.
+	rawBody bool
 	// anyQuery leaves the query to the handler.
 	anyQuery bool
 	// upgrade says that the handler may take over the connection.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/api/ui"
 	"github.com/tasktier/tasktier/internal/host/auth"
+	"github.com/tasktier/tasktier/internal/host/files"
 	"github.com/tasktier/tasktier/internal/runner"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -49,6 +50,8 @@ type Server struct {
 	document *document
 	client   *http.Client
 	upgrades upgrades
+	// files is nil but on a coordinator.
+	files *files.Service
 	// These keep the server within its descriptors. fanOut has a place for each request that Gather has open.
 	connections      connections
 	calls, longCalls parts

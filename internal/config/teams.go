@@ -34,6 +34,8 @@ type Team struct {
 	Max task.Resources
 	// MaxPending is zero for no limit.
 	MaxPending int
+	// MaxFiles is in bytes, and zero for the default.
+	MaxFiles int64
 }
 
 var (
@@ -70,6 +72,8 @@ func (s *Settings) teamsSection() section {
 		s.quotaKey(),
 		member("teams.T.max_pending", teams, func(t *Team) *int { return &t.MaxPending }, maxPending, "(no limit)",
 			"With this many of its tasks waiting, T's submissions get 429, and nobody else's do."),
+		member("teams.T.max_files", teams, func(t *Team) *int64 { return &t.MaxFiles }, byteSize, "(100GiB)",
+			"The most that T keeps in the file store: what it has sent, and its tasks' outputs."),
 		one("fairshare.half_life", &sharing.HalfLife, duration, "24h",
 			"How fast past use is forgotten. It moves a team's weight by at most a factor of two either way. `0` counts present use alone."),
 		one("usage.keep", &sharing.UsageKeep, days, "400d", "How long daily totals of usage stay."),

@@ -52,6 +52,9 @@ func (d *Daemon) wireBranch() error {
 	}
 	d.api = api.NewBranch(config, e.loop, pool)
 	d.api.Mount(gossip.Path, auth.Admin, members.Handler())
+	if err := d.relayFiles(e.hub); err != nil {
+		return err
+	}
 	d.serveRaft(raft)
 	d.serveLinks(e.hub)
 	d.spawn(e.loop.Run)

@@ -42,6 +42,9 @@ func (d *Daemon) wireCoordinator() error {
 	config := d.apiConfig(raft.Fault)
 	config.Group, config.TierToken = raft, d.tierToken
 	d.api = api.NewCoordinator(config, e.loop)
+	if err := d.serveFiles(e.loop, e.hub); err != nil {
+		return err
+	}
 	d.serveRaft(raft)
 	d.serveLinks(e.hub)
 	d.spawn(e.loop.Run)
@@ -53,7 +56,7 @@ func (d *Daemon) coordinatorSettings() coordinator.Settings {
 	latest := d.latest.Load()
 	settings := coordinator.Settings{
 		Name: d.settings.Name, URL: d.url, Version: version.Version, History: d.settings.History,
-		Routes: latest.Routes, Tiers: map[string]coordinator.Tier{}, Teams: teamSettings(latest),
+		Files: d.fileSettings(latest), Routes: latest.Routes, Tiers: map[string]coordinator.Tier{}, Teams: teamSettings(latest),
 		Usage: usage.Settings{Keep: latest.Sharing.UsageKeep, Labels: latest.Sharing.UsageLabels},
 	}
 	for name, target := range latest.Tiers {

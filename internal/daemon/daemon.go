@@ -21,6 +21,7 @@ import (
 	"github.com/tasktier/tasktier/internal/config"
 	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/internal/host/store"
+	"github.com/tasktier/tasktier/internal/node/relay"
 	"github.com/tasktier/tasktier/internal/runner"
 	"github.com/tasktier/tasktier/internal/version"
 	"github.com/tasktier/tasktier/tier"
@@ -71,6 +72,9 @@ type Daemon struct {
 	reloading sync.Mutex
 	// reloaded, if set, passes on what a reload has changed.
 	reloaded func()
+	// filesUp is a leaf's way to the file stores. limitCache, if set, takes a new cache.limit.
+	filesUp    relay.Way
+	limitCache func(bytes int64)
 }
 
 // Run runs a daemon until ctx ends, and then returns nil; or until it cannot go on. Either way

@@ -38,6 +38,7 @@ func (d *Daemon) wireLeaf() error {
 		carry: func(effect tier.Effect) { carryOut(r, effect) },
 	})
 	news.loop = e.loop
+	d.filesUp = e.hub.Up
 	makeRunner := d.options.NewRunner
 	if makeRunner == nil {
 		makeRunner = newRunner

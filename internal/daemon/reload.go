@@ -9,7 +9,7 @@ import (
 )
 
 // reloadable has the beginnings of the keys that a reload puts into force.
-var reloadable = []string{"auth.", "tls.", "tiers.", "routes.", "teams.", "fairshare.", "usage.", "log.level"}
+var reloadable = []string{"auth.", "tls.", "tiers.", "routes.", "teams.", "fairshare.", "usage.", "log.level", "files.max_size", "files.grace", "logs.archive", "cache.limit"}
 
 // Reload puts the routes, tiers, teams, tokens and certificates of fresh into force. After an error
 // nothing has changed.
@@ -28,6 +28,9 @@ func (d *Daemon) Reload(fresh *config.Settings) error {
 	d.client.CloseIdleConnections()
 	if d.reloaded != nil {
 		d.reloaded()
+	}
+	if d.limitCache != nil {
+		d.limitCache(fresh.Cache().Limit)
 	}
 	d.warn(fresh)
 	if keys := needRestart(d.settings, fresh); len(keys) > 0 {

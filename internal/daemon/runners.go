@@ -12,12 +12,17 @@ func newRunner(d *Daemon, sink runner.Sink) (runner.Runner, error) {
 	s := d.Settings()
 	switch s.Tier.Kind {
 	case tier.Node:
-		return noderunner.New(noderunner.Config{
+		node, err := noderunner.New(noderunner.Config{
 			DataDir: d.dir.Path(), Capacity: s.Node.Capacity, User: s.Node.User, LogLimit: s.Node.LogLimit,
 			FirstPort: s.Node.Ports.First, LastPort: s.Node.Ports.Last, Host: d.host(),
 			DeadhandTimeout: s.Deadhand.Timeout, DeadhandInterval: s.Deadhand.Interval, DeadhandHost: s.Deadhand.Host,
-			Log: d.log,
+			CacheLimit: s.Cache().Limit, Way: d.filesUp, Log: d.log,
 		}, sink)
+		if err != nil {
+			return nil, err
+		}
+		d.limitCache = node.LimitCache
+		return node, nil
 	default:
 		m := d.clusterManager(string(s.Tier.Kind))
 		return managed.New(managed.Config{

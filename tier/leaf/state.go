@@ -130,7 +130,7 @@ func (c *Core) obeyDrain() {
 
 // obeyRetire commits that the node is empty for all its owners, and will stay so.
 func (c *Core) obeyRetire() {
-	if retire := c.ledger.Orders().Retire; retire != c.retired && (retire == 0 || c.ledger.Settled()) {
+	if retire := c.ledger.Orders().Retire; retire != c.retired && (retire == 0 || (c.ledger.Settled() && !c.condition.Owes)) {
 		c.retired = retire
 		c.j.Put(retiredKey, retire)
 		c.refreshProfile()

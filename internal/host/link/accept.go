@@ -58,6 +58,8 @@ func (h *Hub) Serve(w http.ResponseWriter, r *http.Request, caller tier.Caller) 
 	case r.Method == http.MethodPost:
 		h.nudged(peer)
 		w.WriteHeader(http.StatusNoContent)
+	case r.Header.Get("Upgrade") == filesUpgrade:
+		h.acceptFiles(w, peer)
 	case r.Header.Get("Upgrade") != upgrade:
 		refuse(w, http.StatusBadRequest, errors.New("this route is for links between daemons"))
 	case self.Kind == tier.Coordinator || (self.Kind != tier.Branch && !peer.Above):

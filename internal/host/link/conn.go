@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/goccy/go-json"
@@ -28,6 +30,9 @@ type conn struct {
 	peer tier.Peer
 	// dialer is nil if the peer opened the connection.
 	dialer *dialer
+	// url is the one that the dialer used. files is a coordinator's second connection, at the tier's end.
+	url    string
+	files  atomic.Pointer[http.ClientConn]
 	outbox chan *tier.Message
 	ctx    context.Context
 	close  context.CancelFunc

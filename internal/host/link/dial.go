@@ -170,7 +170,6 @@ func lasting(err error) bool {
 // opened is a connection that a dialer made.
 type opened struct {
 	*conn
-	url    string
 	stream io.ReadWriteCloser
 }
 
@@ -195,6 +194,7 @@ func (d *dialer) round(ctx context.Context, current *opened) (*opened, error) {
 	}
 	d.parent.Store(&o.peer.ID)
 	d.learn(append([]string{o.url}, o.peer.URLs...)...)
+	go d.offerFiles(o.conn, self)
 	go func() {
 		defer context.AfterFunc(ctx, o.close)()
 		d.hub.serve(o.conn, o.stream, o.stream)
@@ -292,5 +292,7 @@ func (d *dialer) open(ctx, tenure context.Context, self tier.Peer, url string) (
 	if peer.Above = d.target.Tier == ""; peer.Above {
 		peer.Caller = tier.Caller{Name: "admin", Admin: true}
 	}
-	return &opened{conn: newConn(tenure, peer, d), url: url, stream: stream}, nil
+	c := newConn(tenure, peer, d)
+	c.url = url
+	return &opened{conn: c, stream: stream}, nil
 }

@@ -31,6 +31,8 @@ type Config struct {
 // Hub is one daemon's links.
 type Hub struct {
 	config Config
+	// files answers a coordinator's tiers.
+	files http.Handler
 
 	mu sync.Mutex
 	// id is that of the core, and empty while there is none. Each core has its own tenure.

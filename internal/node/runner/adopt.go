@@ -167,6 +167,7 @@ func (r *Runner) claimRecord(p *peon, record *protocol.Record) {
 	if a == nil {
 		a = r.add(leaf.Launch{Attempt: record.Attempt})
 		a.stray = r.adoption.swept
+		stopIfSetup(a)
 	} else if a.peon != nil || a.phase != 0 || r.pool.holds(a) {
 		return
 	}
@@ -253,7 +254,7 @@ func (r *Runner) Sweep(sweep leaf.Sweep) {
 		if !a.adopted && a.phase == leaf.Ended {
 			r.forget(a)
 		}
-		a.adopted, a.stray = false, !a.claimed
+		a.adopted, a.stray = false, !a.claimed && !a.inner
 	}
 	r.wakeChores()
 }

@@ -31,7 +31,7 @@ func (r *Runner) measure() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	last := r.condition
-	next := leaf.Condition{Capacity: r.config.Capacity, MilliLoad: steadyLoad(last.MilliLoad, load)}
+	next := leaf.Condition{Capacity: r.config.Capacity, MilliLoad: steadyLoad(last.MilliLoad, load), Owes: last.Owes}
 	if err != nil {
 		next.Fault = fmt.Sprintf("data.dir %s: %v", r.config.DataDir, err)
 	} else if diskFull(&disk, last.Fault != "") {

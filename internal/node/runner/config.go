@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/node/relay"
 	"github.com/tasktier/tasktier/task"
 )
 
@@ -31,6 +32,8 @@ type Config struct {
 	LogLimit int64
 	// CacheLimit is cache.limit, in bytes.
 	CacheLimit int64
+	// Way leads to the coordinators' file stores. With none, a task that has files fails to start.
+	Way relay.Way
 
 	DeadhandTimeout  time.Duration
 	DeadhandInterval time.Duration

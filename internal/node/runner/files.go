@@ -31,6 +31,9 @@ type files struct {
 	pins map[string][]*cache.Entry
 	// stale names what an earlier master had staged. One of its peons may yet take some, until all are settled.
 	stale []string
+	// owed has, for each store, the attempts whose logs are to go there. owedBefore is those that an earlier master left.
+	owed       map[string][]owedLogs
+	owedBefore []string
 }
 
 // makeDirs lets any user pass through to a name that it knows, but list nothing, and reach no peon.
@@ -55,7 +58,7 @@ func (r *Runner) openFiles() error {
 	if err := r.account.admit(r.config.DataDir); err != nil {
 		return err
 	}
-	r.files = files{kept: map[string]bool{}, doomed: map[string]bool{}, pins: map[string][]*cache.Entry{}}
+	r.files = files{kept: map[string]bool{}, doomed: map[string]bool{}, pins: map[string][]*cache.Entry{}, owed: map[string][]owedLogs{}}
 	if err := r.openCache(); err != nil {
 		return err
 	}
@@ -72,6 +75,8 @@ func (r *Runner) openFiles() error {
 		case task.CheckName("attempt", id) != nil:
 		case file.Name() == id+"."+pinsSuffix:
 			r.repin(id) // It is no sign that the attempt started.
+		case file.Name() == id+"."+owedSuffix:
+			r.files.owedBefore = append(r.files.owedBefore, id)
 		default:
 			r.files.kept[id] = true
 		}
@@ -131,7 +136,7 @@ func (r *Runner) takeDoomed() (ids []string) {
 }
 
 func (r *Runner) removeFiles(id string) {
-	for _, suffix := range []string{protocol.Stdout, protocol.Stderr, protocol.Inputs, protocol.Upstream} {
+	for _, suffix := range []string{protocol.Stdout, protocol.Stderr, protocol.Inputs, protocol.Upstream, owedSuffix} {
 		_ = syscall.Unlink(r.layout.File(id, suffix))
 	}
 	r.removeDir(id)

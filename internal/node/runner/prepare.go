@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/internal/node/cache"
+	"github.com/tasktier/tasktier/internal/node/relay"
 	"github.com/tasktier/tasktier/internal/node/sweep"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier/leaf"
@@ -31,7 +32,7 @@ type step func(ctx context.Context, p *preparation) error
 
 // stepsFor returns what must be done for a launch, in order. With nothing, it goes straight to a peon.
 func (r *Runner) stepsFor(l *leaf.Launch) (steps []step) {
-	return steps
+	return append(steps, fileSteps(l)...)
 }
 
 // refusal is a step's error for which the task is not to blame. It goes elsewhere, at no cost.
@@ -46,7 +47,9 @@ type preparation struct {
 	env []string
 	// staged means that the attempt's directory has been made, for its peon to move into place.
 	staged bool
-	kept   []*cache.Entry
+	// setupDir is TASK_SETUP, if there is one. imageDigest is what Image stands for, if it is run in.
+	setupDir, imageDigest string
+	kept                  []*cache.Entry
 
 	// The rest is under the runner's lock. cancel is nil once the steps have returned.
 	cancel  context.CancelFunc
@@ -181,6 +184,9 @@ func (r *Runner) openCache() (err error) {
 	if r.cache, err = cache.Open(r.config.DataDir+"/cache", r.config.CacheLimit); err != nil {
 		return err
 	}
+	if r.config.Way != nil {
+		r.relay = relay.New(r.cache, r.config.Way)
+	}
 	staged, err := os.ReadDir(r.layout.Staging())
 	for _, dir := range staged {
 		r.files.stale = append(r.files.stale, dir.Name())
@@ -194,3 +200,6 @@ func (r *Runner) discardStale() {
 	}
 	r.files.stale = nil
 }
+
+// LimitCache changes cache.limit.
+func (r *Runner) LimitCache(bytes int64) { r.cache.SetLimit(bytes) }

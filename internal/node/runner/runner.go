@@ -16,6 +16,7 @@ import (
 	"github.com/tasktier/tasktier/internal/node/cache"
 	"github.com/tasktier/tasktier/internal/node/peon/proc"
 	"github.com/tasktier/tasktier/internal/node/peon/protocol"
+	"github.com/tasktier/tasktier/internal/node/relay"
 	"github.com/tasktier/tasktier/internal/runner"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier/leaf"
@@ -31,6 +32,7 @@ type Runner struct {
 	account account
 	setup   protocol.Setup
 	cache   *cache.Cache
+	relay   *relay.Relay
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -80,6 +82,11 @@ type attempt struct {
 	// preparation is nil if it needed none. pins are the cache entries that it uses while it runs.
 	preparation *preparation
 	pins        []*cache.Entry
+	// inner means that it runs another's set-up, and that no core will hear of it.
+	inner bool
+	// handover is set once its outputs are being stored, and logsOwed once its logs are in line for the archive.
+	handover *handover
+	logsOwed bool
 }
 
 // New adopts the peons that an earlier master left in the data directory, and starts none yet.
@@ -111,6 +118,7 @@ func New(config Config, sink runner.Sink) (*Runner, error) {
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.measure()
+	r.resumeLogs()
 	r.adoptPeons(found)
 	r.workers.Go(r.doChores)
 	r.workers.Go(r.watch)
@@ -153,6 +161,9 @@ func (r *Runner) Stop(s leaf.Stop) {
 }
 
 func (r *Runner) stop(a *attempt, s leaf.Stop) {
+	if a.phase == leaf.Ended {
+		a.hurry(s)
+	}
 	if a.phase == leaf.Ended || a.stop != nil {
 		return
 	}
@@ -242,6 +253,9 @@ func (r *Runner) add(l leaf.Launch) *attempt {
 }
 
 func (r *Runner) observe(a *attempt) {
+	if a.claimed && a.phase == leaf.Ended && !r.closed && !r.handOver(a) {
+		return
+	}
 	if a.claimed && a.phase != 0 && !r.closed && (a.phase != leaf.Running || a.health != healthUnknown) {
 		r.sink.Observe(leaf.Observation{Attempt: a.Attempt, Phase: a.phase, Run: a.run})
 	}

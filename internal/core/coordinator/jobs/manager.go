@@ -74,6 +74,7 @@ func (m *Manager) loadJobs(boot tier.Boot) error {
 		journal.Each(boot, standingPrefix, func(key string, v *standing) { s, _ := stageAt(key); s.standing = *v }),
 		journal.Each(boot, failuresPrefix, func(key string, v *[]task.Failure) { s, _ := stageAt(key); s.failures = *v }),
 		journal.Each(boot, loosePrefix, func(key string, v *[]*bin) { s, _ := stageAt(key); s.bins = *v }),
+		journal.Each(boot, outputsPrefix, func(key string, v *string) { s, n := stageAt(key); s.addOutputs(n, *v) }),
 		journal.Each(boot, resultPrefix, func(key string, v *json.RawMessage) { s, n := stageAt(key); s.results.add(n, *v) }),
 		journal.Each(boot, outcomesPrefix, func(key string, ch *chunk) {
 			if s, n := stageAt(key); s.outcomes != nil {

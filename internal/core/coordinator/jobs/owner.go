@@ -60,6 +60,7 @@ func (s *stage) Ended(t *scheduler.Task) {
 	delete(s.unended, t.Index)
 	s.job.active = m.j.Now
 	m.markOutcome(s, t.Index, run.State == task.Success)
+	m.keepOutputs(s, t)
 	switch {
 	case run.State == task.Success:
 		s.succeeded++

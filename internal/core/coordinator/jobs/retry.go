@@ -96,6 +96,7 @@ func (m *Manager) addRetry(jb *job, s, old *stage) {
 	for _, index := range slices.Sorted(maps.Keys(old.results.lines)) {
 		m.putResult(s, index, old.results.lines[index])
 	}
+	m.inheritOutputs(s, old)
 	if old.Enough {
 		s.Enough, s.Rest = true, old.Rest
 	}

@@ -58,6 +58,7 @@ type stage struct {
 	outcomes outcomes
 	failures []task.Failure
 	results  results
+	outputs  outputs
 	// tasks has those that were offered, until they leave the history, and unended those of them
 	// that have not ended.
 	tasks, unended map[int]*scheduler.Task
@@ -142,7 +143,7 @@ func (m *Manager) newStage(caller tier.Caller, spec *task.Stage) (*stage, error)
 	s := &stage{plan: plan{Spec: *spec, Template: t, Digest: digest(spec), Packs: spec.Packs()}, partitions: spec.Partitions}
 	s.Plain = spec.Size() - len(spec.Partitions)
 	s.Spec.Task, s.Spec.Partitions, s.Spec.Inputs = task.Spec{}, nil, nil
-	return s, cmp.Or(checkDistinct(spec.Inputs), m.scheduler.AdmitInTeam(t, 1), m.scheduler.Admit(t.Route, 1))
+	return s, cmp.Or(checkDistinct(spec.Inputs), m.checkReceive(spec), m.scheduler.AdmitInTeam(t, 1), m.scheduler.Admit(t.Route, 1))
 }
 
 // addStage puts a new stage in a job, which must then be rewired.
@@ -158,6 +159,7 @@ func (m *Manager) addStage(jb *job, s *stage, inputs []task.Input) {
 }
 
 func (m *Manager) enterStage(jb *job, s *stage) {
+	s.Template.Receives = s.Spec.Receive
 	s.manager, s.job, s.tasks, jb.byName[s.Spec.Name] = m, jb, map[int]*scheduler.Task{}, s
 	jb.stages, s.Template.Team = append(jb.stages, s), jb.Team
 	m.catalog.AddSeries(s)
@@ -176,7 +178,7 @@ func (m *Manager) forgetStage(s *stage) {
 	for _, index := range slices.Sorted(maps.Keys(s.tasks)) {
 		m.scheduler.Forget(s.tasks[index])
 	}
-	keys := slices.Concat(s.batches, s.outcomes.keys(s), s.results.keys(s))
+	keys := slices.Concat(s.batches, s.outcomes.keys(s), s.results.keys(s), s.outputs.keys(s))
 	for _, key := range append(keys, stagePrefix+s.key(), standingPrefix+s.key(), failuresPrefix+s.key(), loosePrefix+s.key()) {
 		m.j.Delete(key)
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/budget"
-	"github.com/tasktier/tasktier/internal/core/capability"
 	"github.com/tasktier/tasktier/internal/core/downlink"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -56,7 +55,7 @@ func (s *Scheduler) workOf(t *Task) *tier.Work {
 	spec.Fenced, spec.Locks, spec.LockGroup = spec.IsFenced(), nil, ""
 	keeper.work = &tier.Work{
 		Key: s.j.NewID(), Spec: &spec, Owner: s.settings.Name, User: t.User,
-		Route: t.Route, Priority: t.Priority, Preemptible: t.Preemptible, Requires: capability.Required(t.Spec),
+		Route: t.Route, Priority: t.Priority, Preemptible: t.Preemptible, Requires: t.requires(), Filing: s.files.Filing(t.Spec, t.Receives),
 	}
 	t.Owner.Describe(keeper.work)
 	return keeper.work

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tasktier/tasktier/internal/core/capability"
 	"github.com/tasktier/tasktier/internal/core/coordinator/queue"
 	"github.com/tasktier/tasktier/internal/core/timer"
 	"github.com/tasktier/tasktier/task"
@@ -81,7 +80,7 @@ func mayFail(p *place) bool {
 // classOf returns the class of a template's tasks. Member is set for one that may have a place in
 // its group already, and own for a feed that must be a class by itself: each may get another answer than the rest.
 func (s *Scheduler) classOf(t *Template, offer *tier.Offer, member string, own *Feed, spare bool) *class {
-	r := placement.NewRequest(&tier.Work{Spec: t.Spec, Priority: t.Priority, Requires: capability.Required(t.Spec)}, offer)
+	r := placement.NewRequest(&tier.Work{Spec: t.Spec, Priority: t.Priority, Requires: t.requires()}, offer)
 	r.Key, r.Strategy, r.Labels = "", "", nil
 	key := queue.Key{Route: t.Route, Priority: t.Priority, MilliCPU: r.Needs.MilliCPU, Memory: r.Needs.Memory, Spare: spare}
 	constrained := r.Node != "" || len(r.Require) > 0 || r.Group != ""

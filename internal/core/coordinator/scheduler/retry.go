@@ -22,6 +22,7 @@ const (
 func IsOwnFailure(reason task.Reason) bool {
 	return slices.Contains([]task.Reason{
 		task.ReasonExitCode, task.ReasonSignal, task.ReasonTimeout, task.ReasonOutOfMemory, task.ReasonStartFailed, task.ReasonUnhealthy,
+		task.ReasonOutputFailed,
 	}, reason)
 }
 

@@ -8,6 +8,7 @@ import (
 	"container/list"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/coordinator/files"
 	"github.com/tasktier/tasktier/internal/core/coordinator/locks"
 	"github.com/tasktier/tasktier/internal/core/coordinator/queue"
 	"github.com/tasktier/tasktier/internal/core/coordinator/teams"
@@ -32,6 +33,7 @@ type Settings struct {
 	History            tier.History
 	Teams              teams.Settings
 	Usage              usage.Settings
+	Files              files.Settings
 }
 
 // Tier is a tier master that the coordinator may use.
@@ -47,6 +49,7 @@ type Scheduler struct {
 	settings Settings
 	born     time.Time
 	notices  *notify.Outbox
+	files    *files.Index
 	book     *usage.Book
 
 	children *downlink.Set
@@ -99,7 +102,9 @@ func Open(j *journal.Journal, boot tier.Boot, settings Settings) (*Scheduler, er
 	s.notices, noticesErr = notify.Open(j, boot)
 	s.children, childrenErr = downlink.Open(j, boot)
 	s.book, bookErr = usage.Open(j, boot)
-	err := cmp.Or(noticesErr, childrenErr, bookErr, teamsErr,
+	var filesErr error
+	s.files, filesErr = files.Open(j, boot, &s.settings.Files)
+	err := cmp.Or(filesErr, noticesErr, childrenErr, bookErr, teamsErr,
 		journal.Each(boot, leavingPrefix, s.restoreLeaver),
 		journal.Each(boot, boundPrefix, func(name string, id *string) { s.bound[name] = *id }),
 		journal.Each(boot, routePrefix, func(name string, r *routes.Route) { s.routes[name] = &route{Route: *r} }),
@@ -132,6 +137,7 @@ func (s *Scheduler) EndTurn() {
 		s.j.Wake.SetBy(s.j.Now)
 	}
 	s.finished.Evict(s.j, s.settings.History, s.Forget)
+	s.files.Step()
 	s.notices.Step()
 	s.children.Step()
 	s.turn++

@@ -28,7 +28,8 @@ func (s *Scheduler) NewTemplate(caller tier.Caller, spec *task.Spec) (*Template,
 	if spec.Preemptible != nil {
 		t.Preemptible = *spec.Preemptible
 	}
-	return t, cmp.Or(reject.UnlessAllowed(caller, t.Priority), capability.Storable(s.j, spec), s.notices.Admit(caller.Name, spec))
+	return t, cmp.Or(reject.UnlessAllowed(caller, t.Priority), capability.Storable(s.j, spec),
+		s.files.Check(t.Team, caller.Admin, spec), s.notices.Admit(caller.Name, spec))
 }
 
 // TeamOf returns the team that a caller's new work belongs to.

@@ -23,6 +23,8 @@ type Template struct {
 	Priority    int        `json:"priority,omitempty"`
 	Preemptible bool       `json:"preemptible,omitempty"`
 
+	// Receives is set by an owner whose tasks are given the outputs of others.
+	Receives bool `json:"-"`
 	// work is made when it is first offered.
 	work *tier.Work
 	// like, if set, is the template whose work it shares.
