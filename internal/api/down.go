@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -42,6 +43,9 @@ type Request struct {
 	Query        url.Values
 	// Body, unless nil, is sent as JSON.
 	Body any
+
+	// header, if set, opens a WebSocket.
+	header http.Header
 }
 
 // Answer is what one child said.
@@ -155,16 +159,17 @@ func (s *Server) send(ctx context.Context, child Child, request Request, deadlin
 			return nil, child.silent(err)
 		}
 		outgoing.URL.RawQuery = request.Query.Encode()
+		maps.Copy(outgoing.Header, request.header)
 		outgoing.Header.Set("Authorization", "Bearer "+token)
 		outgoing.Header.Set(budgetHeader, time.Until(deadline).String())
 		onBehalf(ctx, outgoing.Header)
 		response, err := s.client.Do(outgoing)
 		switch {
-		case err == nil && response.StatusCode/100 == 2:
+		case err == nil && response.StatusCode < http.StatusMultipleChoices:
 			return response, nil
 		case err == nil:
 			return nil, child.refusal(response)
-		case request.Method != http.MethodGet && !neverSent(err):
+		case (request.Method != http.MethodGet || request.header != nil) && !neverSent(err):
 			return nil, child.silent(err)
 		}
 		failure = err

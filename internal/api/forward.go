@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"maps"
 	"net/http"
 	"time"
 
@@ -60,6 +61,7 @@ func (c *Call) forward(leader string) error {
 	if c.route.rawBody && c.r.ContentLength != 0 {
 		request.Body, request.GetBody, request.ContentLength = c.r.Body, nil, c.r.ContentLength
 	}
+	maps.Copy(request.Header, c.socketHeader())
 	request.Header.Set(forwardedHeader, c.r.RemoteAddr)
 	onBehalf(ctx, request.Header)
 	for _, name := range []string{"Authorization", budgetHeader} {
@@ -76,6 +78,9 @@ func (c *Call) forward(leader string) error {
 	}
 	defer response.Body.Close()
 	c.logged = true // The leader has logged it.
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return c.splice(response)
+	}
 	for _, name := range []string{"Content-Length", "Retry-After", "WWW-Authenticate"} {
 		if value := response.Header.Get(name); value != "" {
 			c.w.Header().Set(name, value)

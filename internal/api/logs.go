@@ -30,6 +30,7 @@ var (
 type logs struct{ runner runner.Runner }
 
 func (s *Server) addLogs(output runner.Runner) {
+	s.addInside(output)
 	l := logs{output}
 	s.Stream(Route{
 		Method: http.MethodGet, Path: "/v1/tasks/{id}/logs", Role: auth.Read, Params: []Param{streamParam, followParam, attemptParam},

@@ -115,6 +115,8 @@ func (e entry) operation(registry huma.Registry) *huma.Operation {
 		op.Responses[strconv.Itoa(status)] = &huma.Response{Description: http.StatusText(status), Content: content}
 	}
 	switch {
+	case e.route.socket:
+		respond(http.StatusSwitchingProtocols, nil)
 	case e.contentType != "":
 		respond(http.StatusOK, map[string]*huma.MediaType{e.contentType: {}})
 	case e.reply == noneType:

@@ -91,6 +91,7 @@ func (c *Call) readQuery() error {
 		switch values := given[name]; {
 		case i < 0:
 			return invalid(clip(name), "is not a parameter of this route, which takes %s", c.route.paramNames())
+		case c.route.Params[i].schema.Type == huma.TypeArray:
 		case len(values) > 1:
 			return invalid(name, "is given twice")
 		case values[0] != "":

@@ -34,6 +34,8 @@ type Route struct {
 	anyQuery bool
 	// upgrade says that the handler may take over the connection.
 	upgrade bool
+	// socket says that the reply is a WebSocket.
+	socket bool
 }
 
 // audited reports whether calls are logged: all that change something or need an admin.

@@ -7,13 +7,16 @@ package container
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/tasktier/tasktier/internal/node/image"
 	"github.com/tasktier/tasktier/internal/node/peon"
@@ -32,101 +35,97 @@ type Host struct {
 	Runtime, Peon string
 	// Owner, unless nil, is the one user of every container.
 	Owner *image.Owner
-	// Hidden is the data directory, which stays out of sight even within one of node.mounts.
-	Hidden string
+	// DataDir stays out of sight even within one of node.mounts.
+	DataDir string
 	// DeviceSpecs are the directories of CDI specs, if they are not the usual ones.
 	DeviceSpecs []string
 }
 
-// Request describes one container.
+// Request describes a task's container.
 type Request struct {
 	Image   *image.Image
 	Account image.Account
-	// Shared is node.mounts, and Own what belongs to the attempt. Own need not exist until the container starts.
-	Shared, Own []Mount
+	// Mounts is node.mounts.
+	Mounts []Mount
 	// Devices has the ids of each named resource.
 	Devices map[string][]string
 	// Dir, unless empty, is made if the image lacks it.
 	Dir string
 }
 
-// Bundle is a container that is ready to start.
-type Bundle struct {
-	protocol.Container
+// Plan is a container but for the paths that are one attempt's own.
+type Plan struct {
 	// Env is what its devices need, as NAME=value.
 	Env []string
+	// Digest is the image's.
+	Digest string
+	// Owner, unless nil, is who must own the task's files: a user that is neither the daemon's nor node.user.
+	Owner *image.Owner
+
+	host    *Host
+	request *Request
+	spec    *specs.Spec
+	// readOnly is the options of such a mount from the data directory.
+	readOnly []string
 }
 
-// Make writes a bundle into a new directory. After an error, the caller still removes that.
-func (h *Host) Make(dir string, r *Request) (*Bundle, error) {
-	spec := h.spec(r)
-	env, err := h.addDevices(spec, r.Devices)
-	if err != nil {
-		return nil, err
-	}
-	b := &Bundle{Container: h.describe(dir, r.Image.Layers), Env: env}
+// Plan looks at the host for all that a container needs of it.
+func (h *Host) Plan(r *Request) (p *Plan, err error) {
+	p = &Plan{Digest: r.Image.Digest, host: h, request: r, spec: h.spec(r), readOnly: readOnlyOptions(h.DataDir)}
 	if h.Owner == nil {
-		b.OwnerUID, b.OwnerGID = int64(r.Account.UID), int64(r.Account.GID)
-	} else {
-		b.InnerUID, b.InnerGID = int64(r.Account.UID), int64(r.Account.GID)
+		p.Owner = &image.Owner{UID: r.Account.UID, GID: r.Account.GID}
 	}
-	text, err := json.Marshal(spec)
-	if err == nil {
-		err = h.makeDirs(dir)
-	}
-	if err == nil {
-		err = os.WriteFile(filepath.Join(dir, "config.json"), text, 0o600)
-	}
-	return b, err
+	p.Env, err = h.addDevices(p.spec, r.Devices)
+	return p, err
 }
 
-func (h *Host) describe(dir string, layers []string) protocol.Container {
-	// As rootless, a runtime does without the cgroups that it cannot make.
-	c := protocol.Container{Bundle: dir, Layers: layers, Runtime: []string{h.Runtime, "--root", dir + "/" + protocol.BundlePrivate + "/state", "--rootless=true"}}
-	if strings.Contains(filepath.Base(h.Runtime), "crun") {
-		c.Runtime = append(c.Runtime, "--cgroup-manager=disabled")
+// Container returns what a peon needs in order to make a bundle and run it. Own are paths in the data
+// directory, which need not exist yet. It does no I/O.
+func (p *Plan) Container(bundle string, own []Mount) protocol.Container {
+	spec := *p.spec
+	spec.Mounts = slices.Clone(spec.Mounts)
+	for _, m := range own {
+		mount := bind(m.Path, m.Path)
+		if m.ReadOnly {
+			mount.Options = p.readOnly
+		}
+		spec.Mounts = append(spec.Mounts, mount)
 	}
-	c.Runtime = append(c.Runtime, "run", "--detach")
-	if h.Owner != nil && h.Owner.Rootless {
-		c.Rootless = 1
+	text, _ := json.Marshal(&spec) // It is only strings and numbers.
+	c, account := p.host.describe(bundle, p.request.Image.Layers), p.request.Account
+	c.Config, c.ImageDigest = string(text), p.Digest
+	if p.Owner != nil {
+		c.OwnerUID, c.OwnerGID = int64(account.UID), int64(account.GID)
+	} else {
+		c.InnerUID, c.InnerGID = int64(account.UID), int64(account.GID)
 	}
 	return c
 }
 
-// makeDirs lets the container's user pass through to its root, and nobody to what it writes there.
-func (h *Host) makeDirs(dir string) error {
-	for _, d := range []struct {
-		name string
-		mode os.FileMode
-	}{{".", 0o711}, {protocol.BundleRoot, 0o755}, {protocol.BundlePrivate, 0o700}, {protocol.BundleUpper, 0o755}, {protocol.BundleWork, 0o700}} {
-		path := filepath.Join(dir, d.name)
-		if err := os.Mkdir(path, d.mode); err != nil {
-			return err
-		}
-		if err := os.Chmod(path, d.mode); err != nil { // whatever the umask
-			return err
-		}
+func (h *Host) describe(bundle string, layers []string) protocol.Container {
+	// As rootless, a runtime does without the cgroups that it cannot make.
+	c := protocol.Container{Bundle: bundle, Layers: layers, Runtime: []string{h.Runtime, "--root", bundle + "/" + protocol.BundlePrivate + "/state", "--rootless=true"}}
+	if strings.Contains(filepath.Base(h.Runtime), "crun") {
+		c.Runtime = append(c.Runtime, "--cgroup-manager=disabled")
 	}
-	if h.Owner == nil {
-		return nil
+	c.Runtime = append(c.Runtime, "run", "--detach")
+	if o := h.Owner; o != nil && o.Rootless {
+		c.Rootless = 1
+	} else if o != nil {
+		c.RootUID, c.RootGID = int64(o.UID), int64(o.GID)
 	}
-	return os.Chown(filepath.Join(dir, protocol.BundleUpper), h.Owner.UID, h.Owner.GID)
+	return c
 }
 
-// Try says why no container could start here, as far as can be told without an image. It makes a
-// bundle in dir, which the caller removes.
+// Try says why no container could start here, as far as can be told without an image. It makes dir,
+// which the caller removes.
 func (h *Host) Try(dir string) error {
-	empty := filepath.Join(dir, protocol.BundlePrivate, "layer")
-	launch := protocol.Launch{Container: h.describe(dir, []string{empty})}
+	launch := protocol.Launch{Container: h.describe(dir+"/bundle", []string{dir + "/layer"})}
 	launch.Container.Runtime = []string{h.Runtime, "--version"}
-	path := filepath.Join(dir, protocol.BundlePrivate, "launch")
-	if err := h.makeDirs(dir); err != nil {
+	if err := cmp.Or(os.MkdirAll(dir+"/layer", 0o700), os.WriteFile(dir+"/launch", protocol.Append(nil, &launch), 0o600)); err != nil {
 		return err
 	}
-	if err := errors.Join(os.Mkdir(empty, 0o755), os.WriteFile(path, protocol.Append(nil, &launch), 0o600)); err != nil {
-		return err
-	}
-	file, err := os.Open(path)
+	file, err := os.Open(dir + "/launch")
 	if err != nil {
 		return err
 	}

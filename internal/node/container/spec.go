@@ -74,28 +74,29 @@ func (h *Host) mounts(r *Request) []specs.Mount {
 		{Destination: "/dev/shm", Type: "tmpfs", Source: "shm", Options: []string{"nosuid", "nodev", "mode=1777"}},
 		{Destination: "/dev/mqueue", Type: "mqueue", Source: "mqueue", Options: []string{"nosuid", "noexec", "nodev"}},
 		// The peon has made all of it read-only. A user namespace on the host's network may not mount its own.
-		{Destination: "/sys", Type: "bind", Source: "/sys", Options: []string{"rbind"}},
-		bind(Mount{Path: h.Peon, ReadOnly: true}, initPath),
+		bind("/sys", "/sys"),
+		bindReadOnly(h.Peon, initPath),
 	}
 	for _, path := range []string{"/etc/resolv.conf", "/etc/hosts"} {
 		if _, err := os.Stat(path); err == nil {
-			mounts = append(mounts, bind(Mount{Path: path, ReadOnly: true}, path))
+			mounts = append(mounts, bindReadOnly(path, path))
 		}
 	}
 	// An outer one comes first, or it would cover an inner one.
-	shared := slices.SortedFunc(slices.Values(r.Shared), func(a, b Mount) int { return cmp.Compare(a.Path, b.Path) })
+	shared := slices.SortedFunc(slices.Values(r.Mounts), func(a, b Mount) int { return cmp.Compare(a.Path, b.Path) })
 	for _, m := range shared {
-		mounts = append(mounts, bind(m, m.Path))
+		if m.ReadOnly {
+			mounts = append(mounts, bindReadOnly(m.Path, m.Path))
+		} else {
+			mounts = append(mounts, bind(m.Path, m.Path))
+		}
 	}
 	for _, m := range shared {
-		if below, err := filepath.Rel(resolved(m.Path), resolved(h.Hidden)); err == nil && filepath.IsLocal(below) {
+		if below, err := filepath.Rel(resolved(m.Path), resolved(h.DataDir)); err == nil && filepath.IsLocal(below) {
 			mounts = append(mounts, specs.Mount{
 				Destination: filepath.Join(m.Path, below), Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "mode=755", "size=64k"},
 			})
 		}
-	}
-	for _, m := range r.Own {
-		mounts = append(mounts, bind(m, m.Path))
 	}
 	return mounts
 }
@@ -105,18 +106,23 @@ func resolved(path string) string {
 	return cmp.Or(target, path)
 }
 
-func bind(m Mount, at string) specs.Mount {
-	options := []string{"rbind"}
-	if m.ReadOnly {
-		options = append(options, "ro", "rro")
-		// In a user namespace, a remount that would drop one of these is refused.
-		var fs unix.Statfs_t
-		_ = unix.Statfs(m.Path, &fs) // One that is missing is the runtime's to report.
-		for i, flag := range [...]int64{unix.ST_NOSUID, unix.ST_NODEV, unix.ST_NOEXEC} {
-			if fs.Flags&flag != 0 {
-				options = append(options, [...]string{"nosuid", "nodev", "noexec"}[i])
-			}
+func bind(path, at string) specs.Mount {
+	return specs.Mount{Destination: at, Type: "bind", Source: path, Options: []string{"rbind"}}
+}
+
+func bindReadOnly(path, at string) specs.Mount {
+	return specs.Mount{Destination: at, Type: "bind", Source: path, Options: readOnlyOptions(path)}
+}
+
+// readOnlyOptions repeats the flags of the path's own mount, which a user namespace may not drop.
+func readOnlyOptions(path string) []string {
+	options := []string{"rbind", "ro", "rro"}
+	var fs unix.Statfs_t
+	_ = unix.Statfs(path, &fs) // One that is missing is the runtime's to report.
+	for i, flag := range [...]int64{unix.ST_NOSUID, unix.ST_NODEV, unix.ST_NOEXEC} {
+		if fs.Flags&flag != 0 {
+			options = append(options, [...]string{"nosuid", "nodev", "noexec"}[i])
 		}
 	}
-	return specs.Mount{Destination: at, Type: "bind", Source: m.Path, Options: options}
+	return options
 }

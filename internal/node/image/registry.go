@@ -22,6 +22,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/tasktier/tasktier/internal/host/descriptors"
 	"github.com/tasktier/tasktier/internal/version"
 )
 
@@ -100,7 +101,7 @@ func (s secured) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func newTransport() *http.Transport {
-	dialer := &net.Dialer{Timeout: 15 * time.Second}
+	dialer := &net.Dialer{Timeout: 15 * time.Second, Control: descriptors.Within(75)}
 	return &http.Transport{
 		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: silence / 2,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {

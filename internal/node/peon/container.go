@@ -23,6 +23,8 @@ type container struct {
 	used, started bool
 	// news is the connection to init, which exits when that closes. initFD is init's pidfd. Each may be -1.
 	news, initFD int
+	// log has what the runtime said.
+	log int
 	// runtime is a pid until it has been reaped.
 	runtime, init int
 	// killedCPUNS is what the tree had used when it was killed: nobody reaps what dies with its init.
@@ -47,13 +49,13 @@ func (p *peon) forkContainer(files []uintptr) error {
 	if err := p.keepLaunch(); err != nil {
 		return err
 	}
-	log, err := unix.Open(c.Bundle+"/"+protocol.BundleLog, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_APPEND|unix.O_CLOEXEC, 0o600)
+	log, err := unix.MemfdCreate("runtime", unix.MFD_CLOEXEC)
 	if err != nil {
 		return err
 	}
-	defer unix.Close(log)
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
+		passing.Close(log)
 		return err
 	}
 	defer unix.Close(ends[1])
@@ -67,10 +69,10 @@ func (p *peon) forkContainer(files []uintptr) error {
 		})
 	}
 	if err != nil {
-		_ = unix.Close(ends[0])
+		passing.Close(ends[0], log)
 		return err
 	}
-	a.container = container{used: true, news: ends[0], initFD: -1, runtime: a.pid}
+	a.container = container{used: true, news: ends[0], initFD: -1, log: log, runtime: a.pid}
 	return nil
 }
 
@@ -162,13 +164,12 @@ func (p *peon) concludeContainer(now int64) {
 	}
 	a.live = false
 	p.hearInit(now)
-	passing.Close(c.news, c.initFD)
+	defer passing.Close(c.news, c.initFD, c.log)
 	a.cpuNS = max(a.cpuNS, c.killedCPUNS)
 	switch {
 	case !c.started:
-		said := bytes.TrimSpace(proc.ReadFile(p.launch.Container.Bundle+"/"+protocol.BundleLog, nil))
-		p.heap.note(4 * len(said))
-		p.blame(protocol.ReasonStartFailed, "its container did not start: "+string(said))
+		n, _ := unix.Pread(c.log, scratch[:4<<10], 0)
+		p.blame(protocol.ReasonStartFailed, "its container did not start: "+string(bytes.TrimSpace(scratch[:max(n, 0)])))
 		r.StartedNS = 0
 	case a.pid != 0:
 		r.Signal = int64(unix.SIGKILL) // what the kernel sends to all that an init leaves

@@ -23,7 +23,7 @@ func (p *peon) enter(m protocol.Enter, conn int) {
 	var err error
 	switch {
 	case !a.live || m.Attempt != p.record.Attempt || a.killAt != never || a.pid == 0:
-		turnAway(conn, "it is ending")
+		_ = passing.Send(conn, &protocol.News{What: protocol.Ending}) // its caller may have gone
 	case m.Input != 0:
 		if p.lendInput(conn) {
 			return
@@ -76,6 +76,10 @@ func runBeside() error {
 	if err != nil {
 		turnAway(protocol.NewsFD, err.Error())
 		return err
+	}
+	if request.Rows > 0 && request.Cols > 0 {
+		// It fails only if there is no terminal.
+		_ = unix.IoctlSetWinsize(outer[0], unix.TIOCSWINSZ, &unix.Winsize{Row: uint16(request.Rows), Col: uint16(request.Cols)})
 	}
 	runtime.LockOSThread() // Pdeathsig follows the thread
 	pid, ok := startCommand(l, inner, &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL})

@@ -63,7 +63,7 @@ func (p *peon) shedLaunch() {
 	if p.attempt.live && p.keepLaunch() != nil {
 		return // a guest will need it
 	}
-	p.record.ImageDigest, l.Container = strings.Clone(p.record.ImageDigest), protocol.Container{Bundle: strings.Clone(l.Container.Bundle)}
+	p.record.ImageDigest, l.Container = strings.Clone(p.record.ImageDigest), protocol.Container{}
 	l.Attempt, p.record.Attempt = strings.Clone(l.Attempt), strings.Clone(p.record.Attempt)
 	l.Command, l.Env, l.Dir, l.Companion, l.CompanionEnv = nil, nil, "", nil, nil
 	for i := 0; i+1 < len(l.Files); i += 2 {

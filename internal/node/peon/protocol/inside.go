@@ -37,12 +37,8 @@ const (
 const (
 	// BundleRoot is where the overlay is mounted, which only the container's own namespace shows.
 	BundleRoot = "rootfs"
-	// BundleUpper and BundleWork are the overlay's. Only the daemon's user may enter BundlePrivate.
+	// BundlePrivate holds the rest. Only the daemon's user may enter it.
 	BundlePrivate = "private"
-	BundleUpper   = BundlePrivate + "/upper"
-	BundleWork    = BundlePrivate + "/work"
-	// BundleLog has what the runtime said.
-	BundleLog = BundlePrivate + "/log"
 )
 
 // Containers holds the bundles of the attempts that have a container.
@@ -50,7 +46,8 @@ func (l Layout) Containers() string { return string(l) + "/containers" }
 
 // Container says how a Launch is run in a container. Without a Bundle it runs on the host.
 type Container struct {
-	Bundle string
+	// Bundle is the directory to make, and Config its config.json.
+	Bundle, Config string
 	// ImageDigest is only kept in the record.
 	ImageDigest string
 	// Runtime is the command that starts the bundle and returns. The peon adds its last arguments.
@@ -59,6 +56,8 @@ type Container struct {
 	Layers []string
 	// Rootless is 1 if the mount needs a user namespace, in which the peon's user is root.
 	Rootless int64
+	// RootUID and RootGID own the root of the overlay, as the mount's namespace counts.
+	RootUID, RootGID int64
 	// OwnerUID and OwnerGID, unless both are 0, are given the attempt's directory, inputs and pipes.
 	OwnerUID, OwnerGID int64
 	// InnerUID, unless 0, and InnerGID are what the command sees as its ids, in a container that has only one user.
@@ -68,15 +67,15 @@ type Container struct {
 }
 
 func (m *Container) pass(c *codec) {
-	c.texts(&m.Bundle, &m.ImageDigest)
+	c.texts(&m.Bundle, &m.Config, &m.ImageDigest)
 	c.textList(&m.Runtime)
 	c.textList(&m.Layers)
-	c.ints(&m.Rootless, &m.OwnerUID, &m.OwnerGID, &m.InnerUID, &m.InnerGID, &m.Descriptors)
+	c.ints(&m.Rootless, &m.RootUID, &m.RootGID, &m.OwnerUID, &m.OwnerGID, &m.InnerUID, &m.InnerGID, &m.Descriptors)
 }
 
 // Enter comes with one end of a connection, on which News answers. A peon that is too old closes it.
 //
-// For a command, the master sends a Launch there with Command and Input. Started brings a terminal,
+// For a command, the master sends a Launch there with Command, Input and a terminal's size. Started brings a terminal,
 // or the pipes of stdout, stderr and any stdin. Closing the connection ends the command.
 //
 // For the task's input, Started brings its pipe or terminal. The master sends one byte when the
@@ -96,6 +95,8 @@ const (
 	Exited
 	// Unavailable has a Message that says why the task cannot be entered.
 	Unavailable
+	// Ending means that the task cannot be entered because it is ending.
+	Ending
 )
 
 // News is of a command that somebody else has started.

@@ -57,6 +57,8 @@ type Launch struct {
 	// Input is NoInput, PipeInput or TerminalInput.
 	Input     int64
 	Container Container
+	// Rows and Cols, unless 0, are the size of a guest's terminal.
+	Rows, Cols int64
 	// Companion, unless empty, is the command of a process that serves the task on its descriptor 3.
 	Companion, CompanionEnv []string
 }
@@ -150,6 +152,7 @@ func (m *Launch) fields(c codec) codec {
 	c.intList(&m.Ports)
 	c.ints(&m.Staged, &m.Input)
 	m.Container.pass(&c)
+	c.ints(&m.Rows, &m.Cols)
 	c.textList(&m.Companion)
 	c.textList(&m.CompanionEnv)
 	return c
