@@ -35,6 +35,7 @@ type Node struct {
 	Ports    PortRange
 	User     string
 	LogLimit int64
+	Containers
 }
 
 // PortRange includes both of its ends.
@@ -127,7 +128,7 @@ func (s *Settings) checkBranch() error {
 
 func (s *Settings) nodeSection() section {
 	isLeaf := func() bool { return s.Tier.Kind != tier.Branch }
-	check := func() error { return errors.Join(s.checkCapacity(), s.checkDeadhand()) }
+	check := func() error { return errors.Join(s.checkCapacity(), s.checkDeadhand(), s.checkContainers()) }
 	n, d := &s.Node, &s.Deadhand
 	return section{title: "A node", only: TierMaster, applies: isLeaf, check: check, keys: []key{
 		one("node.cpu", &n.Capacity.MilliCPU, cores, "(detected)", "Cores to offer. It may exceed the hardware."),
@@ -137,6 +138,10 @@ func (s *Settings) nodeSection() section {
 		one("node.ports", &n.Ports, portRange, "20000-29999", "The range from which tasks get their named ports."),
 		one("node.user", &n.User, anyText, "(the daemon's)", "Who tasks run as, when the daemon is root."),
 		one("node.log_limit", &n.LogLimit, byteSize, "64MiB", "Output kept for each stream of an attempt. The tail is kept and the cut is marked."),
+		one("node.runtime", &n.Runtime, anyText, "", "An OCI runtime, such as `runc`, in which tasks with an `image` run. `none` refuses them. Unset runs them on the host."),
+		one("node.mounts", &n.Mounts, listOf(mount), "", "Host paths, each `PATH` or `PATH:ro`, that every container sees."),
+		one("node.registry_auth", &n.RegistryAuth, filePath, "", "A Docker `config.json` with the logins for private registries."),
+		one("node.insecure_registries", &n.InsecureRegistries, listOf(registryHost), "", "Registries, each `HOST` or `HOST:PORT`, that may speak plain HTTP, as loopback may."),
 		one("deadhand.timeout", &d.Timeout, period, "5m", "A peon that gets no ping for this long ends its task."),
 		one("deadhand.interval", &d.Interval, period, "(a tenth of the timeout)", "How often the node master pings its peons."),
 		one("deadhand.host", &d.Host, anyText, "127.0.0.1", "Where peons listen for pings."),

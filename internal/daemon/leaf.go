@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tasktier/tasktier/internal/api"
+	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/internal/host/loop"
 	"github.com/tasktier/tasktier/internal/host/store"
 	"github.com/tasktier/tasktier/internal/runner"
@@ -57,10 +58,19 @@ func (d *Daemon) wireLeaf() error {
 }
 
 func (d *Daemon) leafSettings(traits runner.Traits) leaf.Settings {
-	return leaf.Settings{
+	settings := leaf.Settings{
 		Settings: d.masterSettings(), Devices: d.settings.Node.Devices,
 		Leases: traits.Leases, Ports: traits.Ports, Instant: traits.Instant,
 	}
+	switch kind := d.settings.Tier.Kind; {
+	case traits.NoImages:
+		settings.Capabilities = append(settings.Capabilities, summary.NoImages)
+	case kind == tier.Node && d.settings.Node.Runtime == "":
+		settings.WithoutImage = "node.runtime is not set on " + d.settings.Name
+	case kind == "slurm" || kind == "yarn":
+		settings.WithoutImage = "a " + string(kind) + " tier runs no containers"
+	}
+	return settings
 }
 
 func carryOut(r runner.Runner, effect tier.Effect) {

@@ -26,12 +26,10 @@ func (d *Daemon) capabilities() []tier.Capability {
 	kind := d.settings.Tier.Kind
 	return slices.DeleteFunc(capability.Known(), func(c tier.Capability) bool {
 		switch c {
-		case capability.Files, capability.Setup:
+		case capability.Stdin, capability.Files, capability.Setup:
 			return kind != tier.Branch && kind != tier.Node
 		case summary.NoImages:
-			return kind != tier.Branch
-		case capability.Stdin:
-			return kind != tier.Branch
+			return kind != tier.Branch // A leaf goes by its runner.
 		}
 		return false
 	})

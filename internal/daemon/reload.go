@@ -9,7 +9,10 @@ import (
 )
 
 // reloadable has the beginnings of the keys that a reload puts into force.
-var reloadable = []string{"auth.", "tls.", "tiers.", "routes.", "teams.", "fairshare.", "usage.", "log.level", "files.max_size", "files.grace", "logs.archive", "cache.limit"}
+var reloadable = []string{
+	"auth.", "tls.", "tiers.", "routes.", "teams.", "fairshare.", "usage.", "log.level", "files.max_size", "files.grace", "logs.archive", "cache.limit",
+	"node.mounts", "node.registry_auth", "node.insecure_registries",
+}
 
 // Reload puts the routes, tiers, teams, tokens and certificates of fresh into force. After an error
 // nothing has changed.

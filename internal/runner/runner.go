@@ -47,6 +47,8 @@ type Traits struct {
 	Ports bool
 	// Instant: an attempt starts as soon as it is launched, so a backlog is worth keeping.
 	Instant bool
+	// NoImages: it must be given no attempt with an image.
+	NoImages bool
 }
 
 // Stream is one of an attempt's two outputs.

@@ -84,7 +84,7 @@ func (c *Core) describe(a *attempt) Launch {
 	launch := Launch{
 		Attempt: a.Offer.ID, Command: spec.Command, Env: c.environment(a), Dir: spec.Dir, Image: spec.Image,
 		Resources: a.Needs(), Timeout: time.Duration(spec.Timeout), KillGrace: spec.Grace(), Ports: spec.Ports,
-		Stdin: spec.Stdin, TTY: spec.TTY,
+		Devices: a.Local.Devices, Stdin: spec.Stdin, TTY: spec.TTY,
 	}
 	launch.Owner = a.Work.Owner + "/" + a.Work.User
 	launch.Files, launch.Setup, launch.Outputs, launch.Filing = spec.Files, spec.Setup, spec.Outputs, a.Work.Filing

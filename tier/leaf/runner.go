@@ -27,6 +27,8 @@ type Launch struct {
 	Ports []string
 	// Health, if set, has its defaults filled in.
 	Health *task.Health
+	// Devices has the ids that it was given, of each named resource that has any.
+	Devices map[string][]string
 	// Stdin and TTY are as in the spec.
 	Stdin, TTY bool
 	// Lease, unless zero, is when the attempt must be dead, unless a Renew comes first.

@@ -32,6 +32,9 @@ type Config struct {
 	LogLimit int64
 	// CacheLimit is cache.limit, in bytes.
 	CacheLimit int64
+	// Runtime is node.runtime. Containers, if set, is asked before each container.
+	Runtime    string
+	Containers func() ContainerSettings
 	// Way leads to the coordinators' file stores. With none, a task that has files fails to start.
 	Way relay.Way
 
@@ -71,6 +74,9 @@ func (c Config) withDefaults() (_ Config, err error) {
 	c.DeadhandHost = cmp.Or(c.DeadhandHost, "127.0.0.1")
 	c.IdleAfter = cmp.Or(c.IdleAfter, time.Minute)
 	c.greetPatience = cmp.Or(c.greetPatience, 20*time.Second)
+	if c.Containers == nil {
+		c.Containers = func() ContainerSettings { return ContainerSettings{} }
+	}
 	c.Log = cmp.Or(c.Log, slog.Default())
 	switch {
 	case c.LogLimit < 0:

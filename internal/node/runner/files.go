@@ -38,7 +38,7 @@ type files struct {
 
 // makeDirs lets any user pass through to a name that it knows, but list nothing, and reach no peon.
 func (r *Runner) makeDirs() error {
-	for _, dir := range []string{string(r.layout), r.layout.Tasks(), r.layout.Files(), r.layout.Staging()} {
+	for _, dir := range []string{string(r.layout), r.layout.Tasks(), r.layout.Files(), r.layout.Staging(), r.layout.Containers()} {
 		if err := os.Mkdir(dir, 0o711); err == nil {
 			_ = os.Chmod(dir, 0o711) // whatever the umask
 		} else if !errors.Is(err, fs.ErrExist) {

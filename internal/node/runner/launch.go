@@ -25,7 +25,7 @@ func (r *Runner) launchMessage(a *attempt) *protocol.Launch {
 		Attempt: a.Attempt, Command: a.Command, Dir: a.Dir,
 		MilliCPU: a.Resources.MilliCPU, Memory: a.Resources.Memory,
 		TimeoutNS: int64(a.Timeout), GraceNS: int64(a.KillGrace), LeaseNS: onBootClock(a.Lease),
-		Env: make([]string, 0, len(a.Env)+6),
+		Input: inputOf(a.Stdin, a.TTY), Env: make([]string, 0, len(a.Env)+6),
 	}
 	dir := r.layout.Task(a.Attempt)
 	m.Env = append(m.Env, "TASK_DIR="+dir, "TASK_RESULT="+dir+"/"+protocol.ResultName)
@@ -53,6 +53,10 @@ func (r *Runner) launchMessage(a *attempt) *protocol.Launch {
 			m.Env = append(m.Env, variable)
 		}
 	}
+	if a.preparation != nil && a.preparation.container != nil {
+		r.contain(m, a)
+		return m
+	}
 	if _, set := a.Env["PATH"]; !set {
 		m.Env = append(m.Env, "PATH="+defaultPath)
 	}
@@ -68,7 +72,7 @@ func finalRun(record *protocol.Record, memoryLimit int64) task.Run {
 		State: task.Fail, Reason: task.Reason(record.Reason), Message: record.Message,
 		PID: int(record.PID), Signal: int(record.Signal),
 		StartedAt: unixTime(record.StartedNS), FinishedAt: unixTime(record.FinishedNS),
-		CPUTimeMS: record.CPUTimeMS, PeakRSSBytes: record.PeakRSSBytes,
+		CPUTimeMS: record.CPUTimeMS, PeakRSSBytes: record.PeakRSSBytes, ImageDigest: record.ImageDigest,
 	}
 	if record.ExitCode >= 0 {
 		run.ExitCode = new(int(record.ExitCode))

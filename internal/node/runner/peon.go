@@ -172,6 +172,7 @@ func (r *Runner) hear(p *peon, record *protocol.Record) {
 		a.run = task.Run{
 			State: task.Running, PID: int(record.PID), StartedAt: unixTime(record.StartedNS),
 			DeadhandURL: p.entry.DeadhandURL, Healthy: a.run.Healthy, Message: a.checkMessage(),
+			TaskDir: r.layout.Task(a.Attempt), ImageDigest: record.ImageDigest,
 		}
 		r.showRunning(a)
 	case protocol.Ended:
@@ -179,7 +180,11 @@ func (r *Runner) hear(p *peon, record *protocol.Record) {
 		if record.Leftovers > 0 {
 			r.files.kept[a.Attempt] = true
 		}
-		r.end(a, finalRun(record, a.Resources.Memory))
+		run := finalRun(record, a.Resources.Memory)
+		if record.KeptDir != 0 {
+			run.TaskDir = r.layout.Task(a.Attempt)
+		}
+		r.end(a, run)
 	case protocol.Expired:
 		r.decline(a, leaf.NeverStarted, "", "")
 	case protocol.Faulted:

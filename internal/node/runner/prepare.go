@@ -32,6 +32,9 @@ type step func(ctx context.Context, p *preparation) error
 
 // stepsFor returns what must be done for a launch, in order. With nothing, it goes straight to a peon.
 func (r *Runner) stepsFor(l *leaf.Launch) (steps []step) {
+	if l.Image != "" && r.containers.host != nil {
+		steps = append(steps, r.pullImage)
+	}
 	return append(steps, fileSteps(l)...)
 }
 
@@ -50,6 +53,8 @@ type preparation struct {
 	// setupDir is TASK_SETUP, if there is one. imageDigest is what Image stands for, if it is run in.
 	setupDir, imageDigest string
 	kept                  []*cache.Entry
+	// container is nil for a task that runs on the host.
+	container *containerPlan
 
 	// The rest is under the runner's lock. cancel is nil once the steps have returned.
 	cancel  context.CancelFunc
@@ -130,9 +135,9 @@ func (p *preparation) observe() {
 	}
 }
 
-// keep takes over the pin of a cache entry, and holds it until the attempt ends, through restarts of the master.
-func (p *preparation) keep(entry *cache.Entry) error {
-	p.kept = append(p.kept, entry)
+// keep takes over the pins of cache entries, and holds them until the attempt ends, through restarts of the master.
+func (p *preparation) keep(entries ...*cache.Entry) error {
+	p.kept = append(p.kept, entries...)
 	var keys []string
 	for _, e := range p.kept {
 		keys = append(keys, e.Key)
@@ -165,6 +170,7 @@ func (r *Runner) unpin(id string, pins []*cache.Entry) {
 
 // unprepare gives back what was got for an attempt that is over.
 func (r *Runner) unprepare(a *attempt) {
+	r.discardBundle(a.Attempt)
 	r.unpin(a.Attempt, a.pins)
 	if a.pins = nil; a.preparation != nil && a.preparation.staged {
 		r.discardStaged(a.Attempt)
@@ -172,9 +178,12 @@ func (r *Runner) unprepare(a *attempt) {
 }
 
 // discardStaged removes a staged directory, if no peon has taken it. The name is free at once.
-func (r *Runner) discardStaged(id string) {
+func (r *Runner) discardStaged(id string) { r.discard(r.layout.Staged(id)) }
+
+// discard removes a directory of the runner's, which may be of any size.
+func (r *Runner) discard(dir string) {
 	aside := r.layout.Staged("~" + rand.Text())
-	if os.Rename(r.layout.Staged(id), aside) == nil {
+	if os.Rename(dir, aside) == nil {
 		r.workers.Go(func() { _ = sweep.Tree(r.ctx, aside) }) // The next master tries again.
 	}
 }
@@ -199,6 +208,7 @@ func (r *Runner) discardStale() {
 		r.discardStaged(name)
 	}
 	r.files.stale = nil
+	r.discardStaleBundles()
 }
 
 // LimitCache changes cache.limit.

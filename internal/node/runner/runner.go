@@ -34,6 +34,8 @@ type Runner struct {
 	cache   *cache.Cache
 	relay   *relay.Relay
 
+	containers containers
+
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
@@ -112,6 +114,9 @@ func New(config Config, sink runner.Sink) (*Runner, error) {
 	if err := r.openFiles(); err != nil {
 		return nil, fmt.Errorf("data.dir: %w", err)
 	}
+	if err := r.openContainers(); err != nil {
+		return nil, fmt.Errorf("data.dir: %w", err)
+	}
 	r.setup = protocol.Setup{
 		DeadhandNS: int64(config.DeadhandTimeout), LogLimit: config.LogLimit,
 		UID: r.account.uid, GID: r.account.gid, Groups: r.account.groups, Cgroups: r.findCgroups(),
@@ -126,7 +131,9 @@ func New(config Config, sink runner.Sink) (*Runner, error) {
 }
 
 // Traits implements runner.Runner.
-func (*Runner) Traits() runner.Traits { return runner.Traits{Leases: true, Ports: true, Instant: true} }
+func (r *Runner) Traits() runner.Traits {
+	return runner.Traits{Leases: true, Ports: true, Instant: true, NoImages: r.containers.refuses}
+}
 
 // Launch implements runner.Runner.
 func (r *Runner) Launch(l leaf.Launch) {
@@ -243,6 +250,9 @@ func (r *Runner) Close() error {
 	r.mu.Unlock()
 	r.cancel()
 	r.workers.Wait()
+	if images := r.containers.images; images != nil {
+		images.Close()
+	}
 	return r.cache.Close()
 }
 

@@ -15,13 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tasktier/tasktier/deadhand"
+	peonprogram "github.com/tasktier/tasktier/internal/node/peon"
 	"github.com/tasktier/tasktier/internal/node/peon/proc"
 	"github.com/tasktier/tasktier/internal/node/peon/protocol"
 	"github.com/tasktier/tasktier/internal/node/roster"
 )
-
-// peonEnv is a peon's whole environment. It keeps Go's runtime to the fewest threads and signals.
-var peonEnv = []string{"GOMAXPROCS=1", "GODEBUG=asyncpreemptoff=1,containermaxprocs=0,updatemaxprocs=0"}
 
 // leastMark is far above any limit on file locks that somebody would set in earnest.
 const leastMark = 1 << 61
@@ -95,7 +93,7 @@ func (r *Runner) exec(p *peon, files []*os.File) (*os.Process, error) {
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(10*time.Millisecond), 0, 0, 0)
 	defer func() { _ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) }()
 	return os.StartProcess(r.config.Peon, []string{"peon", string(r.layout), p.name},
-		&os.ProcAttr{Dir: "/", Env: peonEnv, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+		&os.ProcAttr{Dir: "/", Env: peonprogram.Env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
 }
 
 func (r *Runner) introduce(p *peon, mark int64) error {

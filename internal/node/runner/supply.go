@@ -36,7 +36,15 @@ func fileSteps(l *leaf.Launch) (steps []step) {
 	return steps
 }
 
-func (a account) owner() *archive.Owner {
+// bringsFiles reports whether the task's directory, or its set-up's, is not empty at first.
+func (p *preparation) bringsFiles() bool { return len(fileSteps(&p.Launch)) > 0 }
+
+// fileOwner is who the task runs as, if that is not the daemon's user.
+func (p *preparation) fileOwner() *archive.Owner {
+	if c := p.container; c != nil && c.Owner != nil {
+		return &archive.Owner{UID: c.Owner.UID, GID: c.Owner.GID}
+	}
+	a := p.runner.account
 	if a.uid < 0 {
 		return nil
 	}
@@ -112,7 +120,7 @@ func (p *preparation) place(ctx context.Context, root *os.Root, wanted task.File
 		return err
 	}
 	defer file.Close()
-	options := archive.Options{Limit: p.Filing.MaxBytes, Owner: p.runner.account.owner()}
+	options := archive.Options{Limit: p.Filing.MaxBytes, Owner: p.fileOwner()}
 	if !wanted.Unpack {
 		return archive.Place(ctx, file, file.Size, root, wanted.Path, options)
 	}
@@ -170,7 +178,7 @@ func (p *preparation) runSetup(ctx context.Context, entry string) error {
 	inner.cancel, inner.staged = nil, true
 	inner.useSetup(entry)
 	err := os.Mkdir(inner.setupDir, 0o700)
-	if owner := r.account.owner(); err == nil && owner != nil {
+	if owner := p.fileOwner(); err == nil && owner != nil {
 		err = os.Chown(inner.setupDir, owner.UID, owner.GID)
 	}
 	if err != nil {
