@@ -22,8 +22,19 @@ func (c *Client) Service(ctx context.Context, name string) (task.ServiceStatus, 
 
 // Services returns every service.
 func (c *Client) Services(ctx context.Context) ([]task.ServiceStatus, error) {
-	reply, err := get[struct{ Services []task.ServiceStatus }](ctx, c, "services")
-	return reply.Services, err
+	all := []task.ServiceStatus{}
+	for cursor := ""; ; {
+		page, err := call[struct {
+			Services []task.ServiceStatus
+			Next     string
+		}](ctx, c, request{method: http.MethodGet, path: path("services"), query: query("cursor", cursor)})
+		if err != nil {
+			return nil, err
+		}
+		if all, cursor = append(all, page.Services...), page.Next; cursor == "" {
+			return all, nil
+		}
+	}
 }
 
 // DeleteService orders a service's instances ended. It is listed until they have.

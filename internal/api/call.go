@@ -27,13 +27,14 @@ type Call struct {
 	context.Context
 	User auth.User
 
-	server *Server
-	route  *Route
-	w      http.ResponseWriter
-	r      *http.Request
-	token  string
-	query  url.Values
-	body   []byte
+	server    *Server
+	route     *Route
+	w         http.ResponseWriter
+	r         *http.Request
+	token     string
+	query     url.Values
+	body      []byte
+	following following
 	// success is the status to give if all goes well, and status the one that has been sent.
 	success, status int
 	notes           []slog.Attr

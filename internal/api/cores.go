@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/usage"
@@ -28,6 +29,7 @@ type watcher interface {
 type Core interface {
 	Submit(caller tier.Caller, specs []*task.Spec) (ids []string, created int, err error)
 	Status(id string) (task.Status, error)
+	Follow(id string) func() (task.Status, error)
 	List(task.Filter) (task.Page, error)
 	Terminate(caller tier.Caller, id string, reason task.Reason) error
 	Locate(id string, attempt int) (tier.Location, error)
@@ -73,6 +75,7 @@ type Coordinator interface {
 	PutService(caller tier.Caller, service *task.Service) (created bool, err error)
 	Service(name string) (task.ServiceStatus, error)
 	Services() []task.ServiceStatus
+	ServicePage(task.Filter) (page []task.ServiceStatus, next string)
 	DeleteService(caller tier.Caller, name string) error
 }
 
@@ -99,18 +102,43 @@ func (v viewed[C, V]) wrap(f func(V)) func(C) {
 // Read returns what look finds in the committed state. It runs on the loop's goroutine, so it must
 // be quick, and must change nothing.
 func Read[C, T any](ctx context.Context, loop Loop[C], look func(C) (T, error)) (value T, err error) {
-	if failure := loop.DoThen(ctx, nil, func(c C) { value, err = look(c) }); failure != nil {
-		return value, failure
-	}
-	return value, err
+	return settle(ctx, loop, nil, look)
 }
 
 // change runs apply in a turn and, unless that fails, returns what look finds once the turn is committed.
 func change[C, T any](ctx context.Context, loop Loop[C], apply func(C) error, look func(C) (T, error)) (value T, err error) {
-	failure := loop.DoThen(ctx, func(c C) { err = apply(c) }, func(c C) {
-		if err == nil {
-			value, err = look(c)
+	return settle(ctx, loop, apply, look)
+}
+
+// confirmer is a core that has replicas.
+type confirmer interface{ Confirm() }
+
+// settle is change, where apply may be nil. A leader that was paused may have been deposed unawares, and lack
+// what its successor has acknowledged. So it says that something is not found only after a commit.
+func settle[C, T any](ctx context.Context, loop Loop[C], apply func(C) error, look func(C) (T, error)) (value T, err error) {
+	var applied, replicated bool
+	try := func(confirm bool) error {
+		var before func(C)
+		if apply != nil || confirm {
+			before = func(c C) {
+				if err = nil; confirm {
+					any(c).(confirmer).Confirm()
+				}
+				if apply != nil && !applied {
+					err = apply(c)
+					applied = err == nil
+				}
+			}
 		}
-	})
+		return loop.DoThen(ctx, before, func(c C) {
+			if _, replicated = any(c).(confirmer); err == nil {
+				value, err = look(c)
+			}
+		})
+	}
+	failure := try(false)
+	if failure == nil && replicated && errors.Is(err, task.ErrNotFound) {
+		failure = try(true)
+	}
 	return value, cmp.Or(failure, err)
 }

@@ -9,6 +9,7 @@ import (
 
 type serviceList struct {
 	Services []task.ServiceStatus `json:"services"`
+	Next     string               `json:"next,omitempty"`
 }
 
 type services struct{ coordinator Loop[Coordinator] }
@@ -17,8 +18,8 @@ func (s *Server) addServices(coordinator Loop[Coordinator]) {
 	const path = "/v1/services/{name}"
 	v := services{coordinator}
 	Handle(s, Route{
-		Method: http.MethodGet, Path: "/v1/services", Role: auth.Read,
-		ID: "listServices", Summary: "List services",
+		Method: http.MethodGet, Path: "/v1/services", Role: auth.Read, Params: []Param{limitParam, cursorParam},
+		ID: "listServices", Summary: "List services, by name",
 	}, v.list)
 	Handle(s, Route{
 		Method: http.MethodPut, Path: path, Role: auth.Submit, Creates: true,
@@ -40,11 +41,16 @@ func (c *Call) redactService(service task.ServiceStatus) task.ServiceStatus {
 }
 
 func (v services) list(c *Call, _ *None) (serviceList, error) {
-	list, err := Read(c, v.coordinator, func(core Coordinator) ([]task.ServiceStatus, error) { return core.Services(), nil })
-	for i := range list {
-		list[i] = c.redactService(list[i])
+	// With no limit, a page has as many as fit: callers that know of no pages expect them all.
+	filter := task.Filter{Limit: c.number(limitParam, maxPage), Cursor: c.Text(cursorParam)}
+	list, err := Read(c, v.coordinator, func(core Coordinator) (list serviceList, _ error) {
+		list.Services, list.Next = core.ServicePage(filter)
+		return list, nil
+	})
+	for i := range list.Services {
+		list.Services[i] = c.redactService(list.Services[i])
 	}
-	return serviceList{list}, err
+	return list, err
 }
 
 func (v services) get(c *Call, _ *None) (task.ServiceStatus, error) {

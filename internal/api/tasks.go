@@ -99,13 +99,14 @@ func (s *Server) submit(c *Call, specs []*task.Spec) ([]task.Status, error) {
 	var created int
 	statuses, err := change(c, s.core, func(core Core) (err error) {
 		ids, created, err = core.Submit(c.User.Caller(), specs)
+		c.follow(core, ids...)
 		return err
 	}, func(core Core) ([]task.Status, error) {
 		statuses := make([]task.Status, len(ids))
 		for i, id := range ids {
 			var err error
-			if statuses[i], err = core.Status(id); err != nil {
-				statuses[i] = forgotten(id)
+			if statuses[i], err = c.statusOf(core, id); err != nil {
+				return nil, err
 			}
 		}
 		return statuses, nil
@@ -116,11 +117,6 @@ func (s *Server) submit(c *Call, specs []*task.Spec) ([]task.Status, error) {
 	c.Created(created > 0)
 	c.noteTasks(statuses)
 	return c.afterChange(statuses), nil
-}
-
-// forgotten stands for a task that left the history before its submitter could be shown how it ended.
-func forgotten(id string) task.Status {
-	return task.Status{ID: id, Run: task.Run{State: task.Pending, Message: "it has ended, and has already left the history; raise history.max"}}
 }
 
 func (c *Call) noteTasks(statuses []task.Status) {
@@ -141,7 +137,10 @@ func (c *Call) afterChange(statuses []task.Status) []task.Status {
 
 func (s *Server) getTask(c *Call, _ *None) (task.Status, error) {
 	id := c.Path("id")
-	status, err := Read(c, s.core, func(core Core) (task.Status, error) { return core.Status(id) })
+	status, err := Read(c, s.core, func(core Core) (task.Status, error) {
+		c.follow(core, id)
+		return c.statusOf(core, id)
+	})
 	if err != nil {
 		return status, err
 	}
@@ -156,8 +155,12 @@ func (s *Server) terminateTask(c *Call, _ *None) (task.Status, error) {
 	id, caller := c.Path("id"), c.User.Caller()
 	reason := cmp.Or(task.Reason(c.Text(reasonParam)), task.ReasonTerminated)
 	status, err := change(c, s.core,
-		func(core Core) error { return core.Terminate(caller, id, reason) },
-		func(core Core) (task.Status, error) { return core.Status(id) })
+		func(core Core) error {
+			err := core.Terminate(caller, id, reason)
+			c.follow(core, id)
+			return err
+		},
+		func(core Core) (task.Status, error) { return c.statusOf(core, id) })
 	if err != nil {
 		return status, err
 	}

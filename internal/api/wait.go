@@ -60,6 +60,27 @@ func (c *Call) await(watch func(string) (<-chan struct{}, func()), id string, de
 	}
 }
 
+// following is the tasks that a call shows, as one core has them.
+type following struct {
+	core     Core
+	statuses map[string]func() (task.Status, error)
+}
+
+// follow lets statusOf show how these tasks ended, even if they leave the history before it is asked.
+func (c *Call) follow(core Core, ids ...string) {
+	c.following = following{core, make(map[string]func() (task.Status, error), len(ids))}
+	for _, id := range ids {
+		c.following.statuses[id] = core.Follow(id)
+	}
+}
+
+func (c *Call) statusOf(core Core, id string) (task.Status, error) {
+	if status := c.following.statuses[id]; status != nil && c.following.core == core {
+		return status()
+	}
+	return core.Status(id)
+}
+
 // awaitTasks keeps statuses up to date until the call's wait ends for all of them.
 func (c *Call) awaitTasks(statuses []task.Status) error {
 	w := c.wait()
@@ -96,10 +117,11 @@ func (c *Call) refresh(statuses []task.Status, passes func(task.State) bool) (in
 			if known.State.Final() {
 				continue
 			}
-			var err error
-			if statuses[i], err = core.Status(known.ID); err != nil {
-				statuses[i] = forgotten(known.ID)
-			} else if !passes(statuses[i].State) {
+			status, err := c.statusOf(core, known.ID)
+			if err != nil {
+				return i, err
+			}
+			if statuses[i] = status; !passes(status.State) {
 				return i, nil
 			}
 		}

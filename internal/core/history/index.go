@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/task"
 )
 
@@ -64,15 +65,15 @@ func (x *Index[T]) From(serial uint64) iter.Seq2[uint64, *T] {
 }
 
 // Page calls take on items from the filter's cursor, until it has returned true as often as the
-// filter's limit. It returns the cursor of the next page, or "" at the end.
-func (x *Index[T]) Page(f task.Filter, take func(*T) bool) (string, error) {
+// filter's limit, or filled the meter. It returns the cursor of the next page, or "" at the end.
+func (x *Index[T]) Page(f task.Filter, meter *budget.Meter, take func(*T) bool) (string, error) {
 	from, err := strconv.ParseUint(cmp.Or(f.Cursor, "0"), 10, 64)
 	if err != nil {
 		return "", ErrCursor
 	}
 	left, scans := Limit(f), MaxScan
 	for serial, item := range x.From(from) {
-		if scans--; left == 0 || scans < 0 {
+		if scans--; left == 0 || meter.Full() || scans < 0 {
 			return strconv.FormatUint(serial, 10), nil
 		}
 		if take(item) {

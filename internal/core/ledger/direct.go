@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/history"
 
 	"github.com/tasktier/tasktier/internal/core/capability"
@@ -182,10 +183,12 @@ func (l *Ledger[L]) status(a *Attempt[L]) task.Status {
 func (l *Ledger[L]) List(f task.Filter) (task.Page, error) {
 	page := task.Page{Tasks: []task.Status{}}
 	var err error
-	page.Next, err = l.index.Page(f, func(a *Attempt[L]) bool {
+	var meter budget.Meter
+	page.Next, err = l.index.Page(f, &meter, func(a *Attempt[L]) bool {
 		matches := (f.State == "" || f.State == a.Report.State) && history.Selects(f, a.Work.Owner, a.Work.Job, a.Work.Spec.Labels)
 		if matches {
 			page.Tasks = append(page.Tasks, l.status(a))
+			meter.Add(&page.Tasks[len(page.Tasks)-1])
 		}
 		return matches
 	})

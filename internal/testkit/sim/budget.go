@@ -1,6 +1,9 @@
 package sim
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -34,3 +37,6 @@ func (d *Daemon) checkMessage(m *tier.Message, size int) {
 		d.w.Violate("%s sends a message of %d bytes", d.Peer.Name, size)
 	}
 }
+
+// Keys returns those of the stored records.
+func (d *Daemon) Keys() []string { return slices.Sorted(maps.Keys(d.records)) }

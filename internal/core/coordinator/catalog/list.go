@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/internal/core/history"
 	"github.com/tasktier/tasktier/task"
@@ -83,14 +84,15 @@ func (c *Catalog) List(f task.Filter) (task.Page, error) {
 	if err != nil {
 		return page, err
 	}
-	scans := history.MaxScan
+	scans, meter := history.MaxScan, budget.Meter{}
 	for at, t := range c.walk(from, f) {
-		if scans--; scans < 0 || (t != nil && len(page.Tasks) == history.Limit(f)) {
+		if scans--; scans < 0 || (t != nil && (len(page.Tasks) == history.Limit(f) || meter.Full())) {
 			page.Next = at.String()
 			break
 		}
 		if t != nil {
 			page.Tasks = append(page.Tasks, c.scheduler.Status(t))
+			meter.Add(&page.Tasks[len(page.Tasks)-1])
 		}
 	}
 	return page, nil

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/history"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
@@ -24,10 +25,12 @@ func (m *Manager) Job(id string) (task.JobStatus, error) {
 // Jobs returns a page of jobs, oldest first, and the next page's cursor.
 func (m *Manager) Jobs(f task.Filter) ([]task.JobStatus, string, error) {
 	jobs := []task.JobStatus{}
-	next, err := m.jobListing.Page(f, func(jb *job) bool {
+	var meter budget.Meter
+	next, err := m.jobListing.Page(f, &meter, func(jb *job) bool {
 		matches := (f.Owner == "" || f.Owner == jb.Owner) && (f.State == "" || f.State == jb.state()) && jb.hasLabel(f)
 		if matches {
 			jobs = append(jobs, m.jobStatus(jb))
+			meter.Add(&jobs[len(jobs)-1])
 		}
 		return matches
 	})

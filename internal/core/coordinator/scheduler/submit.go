@@ -58,9 +58,9 @@ func (s *Scheduler) Cancel(t *Task, reason task.Reason, message string) {
 // AdmitNotices returns an error if the template's tasks send notices, and their user is owed too many already.
 func (s *Scheduler) AdmitNotices(t *Template) error { return s.notices.Admit(t.User, t.Spec) }
 
-// Congested reports whether half of a route's max_pending is taken. A job or a service that has
-// something waiting there must then put nothing more in line, which leaves the rest to others.
-func (s *Scheduler) Congested(route string) bool {
-	r := s.routes[route]
-	return 2*r.pending >= r.MaxPending
+// Congested reports whether half of the max_pending of the template's route, or team, is taken. A job or a
+// service that has something waiting must then put nothing more in line, which leaves the rest to others.
+func (s *Scheduler) Congested(t *Template) bool {
+	r, team := s.routes[t.Route], s.Team(t)
+	return 2*r.pending >= r.MaxPending || team.Admit(team.Pending+1) != nil
 }

@@ -3,7 +3,6 @@ package services
 import (
 	"fmt"
 
-	"github.com/tasktier/tasktier/internal/core/coordinator/catalog"
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -20,12 +19,6 @@ type Slot struct {
 	Prefer string `json:"prefer,omitempty"`
 }
 
-// Record is a task that is stored by itself. One with no Instance is not a service's.
-type Record struct {
-	scheduler.Template
-	Instance *Slot `json:"instance,omitempty"`
-}
-
 // instance is a service's task, and its scheduler.Owner.
 type instance struct {
 	scheduler.Task
@@ -39,9 +32,6 @@ type owner struct {
 	c        *Controller
 	instance *instance
 }
-
-// RestoreInstance takes a stored task that has an Instance.
-func (c *Controller) RestoreInstance(id string, record *Record) { c.add(id, record) }
 
 func (c *Controller) add(id string, record *Record) *instance {
 	in := &instance{Instance: record.Instance, record: record}
@@ -61,14 +51,19 @@ func (o *owner) Describe(w *tier.Work) {
 	w.Service, w.Health, w.Count = slot.Service, slot.Health, slot.Count
 }
 
-func (o *owner) Changed(*scheduler.Task)  { o.c.markChanged(o.service()) }
-func (*owner) Ended(t *scheduler.Task)    { t.DropWork() }
-func (o *owner) Forget(t *scheduler.Task) { o.c.catalog.Remove(t) }
+func (o *owner) Changed(*scheduler.Task) { o.c.markChanged(o.service()) }
+func (*owner) Ended(t *scheduler.Task)   { t.ShareWork(nil) }
+func (o *owner) Forget(*scheduler.Task)  { o.c.forget(o.instance) }
+
+func (o *owner) Count(phase scheduler.Phase, n int) {
+	if phase == scheduler.Waiting {
+		o.service().waiting += n
+	}
+}
 
 func (o *owner) Restored(t *scheduler.Task) {
 	if !t.Final() {
-		s := o.service()
-		s.instances = append(s.instances, o.instance)
+		o.service().enlist(o.instance)
 	}
 }
 
@@ -88,16 +83,15 @@ func (c *Controller) launch(s *service, index int, like *Record, prefer string) 
 	}
 	i.Index, i.Count, i.Prefer = index, s.Replicas, prefer
 	t.SubmittedAt = c.j.Now
-	t.DropWork()
 	id := ""
 	for id == "" || c.scheduler.Task(id) != nil {
 		id = fmt.Sprintf("%s.%d.r%d-%d", s.Name, index, i.Revision, c.j.Serial())
 	}
 	t.Serial = c.j.Serial()
-	record := &Record{t, &i}
-	c.j.Put(catalog.TaskPrefix+id, record)
+	record := &Record{Template: t, Instance: &i}
+	c.store(id, record)
 	created := c.add(id, record)
-	s.instances = append(s.instances, created)
+	s.enlist(created)
 	c.scheduler.Wait(&created.Task)
 	c.markChanged(s)
 }

@@ -36,12 +36,19 @@ func (c *Controller) tend(s *service) {
 		}
 	}
 	busy := len(leaving) > 0
+	s.deferred = 0
 	for index, slot := range slots {
 		switch old := leaving[index]; {
 		case len(slot) > 1:
 			c.judge(s, slot[0], slot[1], slots)
 			busy = true
 		case len(slot) == 1:
+		case c.j.Full():
+			c.markChanged(s)
+			return
+		case s.waiting > 0 && c.scheduler.Congested(s.Template):
+			s.deferred++
+			s.timer.SetBy(c.j.Now.Add(time.Second))
 		case old == nil:
 			c.launch(s, index, nil, "")
 			busy = true

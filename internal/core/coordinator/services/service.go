@@ -2,6 +2,7 @@
 package services
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -23,6 +24,8 @@ type Controller struct {
 	catalog   *catalog.Catalog
 
 	services map[string]*service
+	specs    *journal.Shared[task.Spec]
+	checks   *journal.Shared[task.Health]
 	// changed has those to look at in this turn, or the next.
 	changed []*service
 }
@@ -30,11 +33,15 @@ type Controller struct {
 // Open loads the services. Their instances follow, through RestoreInstance.
 func Open(j *journal.Journal, boot tier.Boot, s *scheduler.Scheduler, names *catalog.Catalog) (*Controller, error) {
 	c := &Controller{j: j, scheduler: s, catalog: names, services: map[string]*service{}}
-	return c, journal.Each(boot, servicePrefix, func(_ string, s *service) { c.enter(s) })
+	var specsErr, checksErr error
+	c.specs, specsErr = journal.OpenShared[task.Spec](j, boot, specPrefix)
+	c.checks, checksErr = journal.OpenShared[task.Health](j, boot, healthPrefix)
+	return c, cmp.Or(specsErr, checksErr, journal.Each(boot, servicePrefix, func(_ string, s *service) { c.enter(s) }))
 }
 
 func (c *Controller) enter(s *service) {
 	s.timer, c.services[s.Name] = c.j.NewTimer(func() { c.markChanged(s) }), s
+	s.works = map[workKey]*scheduler.Template{}
 	c.catalog.Reserve(s.Name, "service")
 	c.markChanged(s)
 }
@@ -57,7 +64,10 @@ type service struct {
 
 	// instances has those that are not final, oldest first.
 	instances []*instance
-	changed   bool
+	works     map[workKey]*scheduler.Template
+	// waiting counts those that need an attempt, and deferred those that max_pending keeps from being made.
+	waiting, deferred int
+	changed           bool
 	// timer has it looked at again.
 	timer *timer.Timer
 }
@@ -81,6 +91,13 @@ func (c *Controller) PutService(caller tier.Caller, spec *task.Service) (created
 	if err != nil {
 		return false, task.Within("task", err)
 	}
+	replicas := *cmp.Or(spec.Replicas, new(1))
+	if replicas > 0 && (s == nil || s.Replicas == 0) {
+		// Like a stage, it counts as one: its instances are made as there is room in line.
+		if err := cmp.Or(c.scheduler.Admit(t.Route, 1), c.scheduler.AdmitInTeam(t, 1)); err != nil {
+			return false, err
+		}
+	}
 	t.Preemptible = spec.Task.Preemptible != nil && *spec.Task.Preemptible
 	if created = s == nil; created {
 		s = &service{Name: spec.Name}
@@ -92,9 +109,8 @@ func (c *Controller) PutService(caller tier.Caller, spec *task.Service) (created
 		s.Template, s.Health = t, spec.Health
 		s.Revision++
 	}
-	if s.Replicas, s.Halted = 1, ""; spec.Replicas != nil {
-		s.Replicas = *spec.Replicas
-	}
+	s.Replicas, s.Halted = replicas, ""
+	clear(s.works)
 	c.saveService(s)
 	return created, nil
 }
@@ -136,7 +152,11 @@ func (c *Controller) HasChanges() bool { return len(c.changed) > 0 }
 func (c *Controller) TendServices() {
 	changed := c.changed
 	c.changed = nil
-	for _, s := range changed {
+	for i, s := range changed {
+		if c.j.Full() {
+			c.changed = slices.Concat(changed[i:], c.changed)
+			return
+		}
 		s.changed = false
 		s.instances = slices.DeleteFunc(s.instances, (*instance).Final)
 		if !s.Deleted {

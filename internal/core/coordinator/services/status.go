@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
+	"github.com/tasktier/tasktier/internal/core/history"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/task"
 )
@@ -39,6 +42,21 @@ func (c *Controller) silence(in *instance) string {
 	return ""
 }
 
+// ServicePage returns a page of services, by name, and the next page's cursor.
+func (c *Controller) ServicePage(f task.Filter) (page []task.ServiceStatus, next string) {
+	names := slices.Sorted(maps.Keys(c.services))
+	first, _ := slices.BinarySearch(names, f.Cursor)
+	var meter budget.Meter
+	for _, name := range names[first:] {
+		if len(page) == history.Limit(f) || meter.Full() {
+			return page, name
+		}
+		page = append(page, c.serviceStatus(c.services[name]))
+		meter.Add(&page[len(page)-1])
+	}
+	return page, ""
+}
+
 func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 	status := task.ServiceStatus{
 		Name: s.Name, Replicas: s.Replicas, State: task.ServiceReady, Owner: s.Template.User, Team: s.Template.Team,
@@ -52,7 +70,7 @@ func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 		run, _ := c.scheduler.Run(&in.Task)
 		i := task.Instance{
 			Task: in.ID, Index: in.Instance.Index, Revision: in.Instance.Revision, State: run.State, Reason: run.Reason,
-			Message: run.Message, Node: run.Node, Healthy: c.healthy(in), Restarts: in.Touch().Number,
+			Message: budget.Clip(run.Message), Node: run.Node, Healthy: c.healthy(in), Restarts: in.Touch().Number,
 		}
 		if silence := c.silence(in); silence != "" {
 			i.Healthy, i.Message = false, silence
@@ -70,6 +88,9 @@ func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 		status.Instances = append(status.Instances, i)
 	}
 	slices.SortStableFunc(status.Instances, func(a, b task.Instance) int { return a.Index - b.Index })
+	if s.deferred > 0 && !s.Deleted {
+		trouble = strings.TrimSuffix(fmt.Sprintf("%d instances are not made yet, to stay within max_pending; %s", s.deferred, trouble), "; ")
+	}
 	switch status.Message = trouble; {
 	case s.Deleted:
 		status.State = task.ServiceStopping
