@@ -63,9 +63,10 @@ type Room struct {
 	// Ganged is the part of that which ranks of gangs have, and a preemptor would rather leave.
 	Ganged   task.Resources `json:"ganged,omitzero"`
 	Backfill *Backfill      `json:"backfill,omitempty"`
-	// Used is what live attempts hold, and Attempts counts them.
+	// Used is what live attempts hold. Attempts counts them, and Unstarted those that wait or prepare.
 	Used      task.Resources `json:"used,omitzero"`
 	Attempts  int            `json:"attempts,omitempty"`
+	Unstarted int            `json:"unstarted,omitempty"`
 	MilliLoad int64          `json:"milli_load,omitempty"`
 	// Turnover changes whenever room is freed or added.
 	Turnover uint64 `json:"turnover,omitempty"`

@@ -92,17 +92,19 @@ func (a *app) awaitEmpty(ctx context.Context, c *client.Client, path string) err
 		if err != nil {
 			return err
 		}
-		running, found, silent := 0, false, false
+		// Room is held also by what is preparing, and does not run yet.
+		running, found, silent, held := 0, false, false, false
 		walkTree(root, "", func(at string, tree tier.Tree) {
 			if strings.HasSuffix("/"+at, "/"+path) || tree.Tier == path {
 				running, found = max(running, tree.Running), true
+				held = held || !tree.Capacity.Free.Equal(tree.Capacity.Total)
 				walkTree(tree, "", func(_ string, below tier.Tree) { silent = silent || below.State == tier.Unreachable })
 			}
 		})
 		switch {
 		case !found || silent:
 			return fmt.Errorf("%s is draining, but not all of it answers, so tasks may be running there; see 'tierctl tree'", path)
-		case running == 0:
+		case running == 0 && !held:
 			return nil
 		}
 		a.screen.show(fmt.Sprintf("%s still runs %s", path, plural(running, "task")))

@@ -18,7 +18,7 @@ var meanings = map[task.Reason]string{
 	task.ReasonUnsatisfiable:         "it fits no node, even an empty one",
 	task.ReasonGrowing:               "a pool is starting a node for it",
 	task.ReasonLock:                  "another task holds a lock that it needs",
-	task.ReasonDependency:            "a stage that it follows has not finished",
+	task.ReasonDependency:            "what it follows has not finished, or its stage is at its max_parallel",
 	task.ReasonBackoff:               "it failed, and will be tried again shortly",
 	task.ReasonTierUnreachable:       "the tiers of its route do not answer",
 }
@@ -53,6 +53,14 @@ func explain(reason task.Reason, message string) string {
 }
 
 func whyTask(s task.Status) *table {
+	t := standingOf(s)
+	if s.Placed != "" && s.State != task.Pending {
+		t.add("why there: " + s.Placed)
+	}
+	return t
+}
+
+func standingOf(s task.Status) *table {
 	switch {
 	case s.State == task.Pending:
 		return sentence("%s was submitted %s ago and is waiting: %s", s.ID, age(s.SubmittedAt), cmp.Or(explain(s.Reason, s.Message), "it is next in the queue"))
@@ -84,9 +92,9 @@ func (a *app) printQueue(ctx context.Context, c *client.Client, _ []string) erro
 	if err != nil {
 		return needsCoordinator(err)
 	}
-	t := newTable("ROUTE", "PRIORITY", "TASKS", "EACH NEEDS", "WAITED", "REASON")
+	t := newTable("OWNER", "ROUTE", "PRIORITY", "TASKS", "EACH NEEDS", "WAITED", "REASON")
 	for _, w := range queue {
-		t.add(w.Route, strconv.Itoa(w.Priority), strconv.Itoa(w.Count), w.Resources.String(), age(w.Since), explain(w.Reason, w.Message))
+		t.add(w.Owner, w.Route, strconv.Itoa(w.Priority), strconv.Itoa(w.Count), w.Resources.String(), age(w.Since), explain(w.Reason, w.Message))
 	}
 	if len(queue) == 0 {
 		t = sentence("nothing is waiting")

@@ -164,6 +164,10 @@ func (c *Core) rank(a *attempt, r *placement.Request, child *downlink.Child) flo
 
 // refuse fails an attempt that no child will take, and says who would not, and why.
 func (c *Core) refuse(a *attempt, r *placement.Request) {
+	if r.Node != "" {
+		c.refusePinned(a, r)
+		return
+	}
 	full := a.Local.Full || placement.CanGrow(r, c.summarise().Profile)
 	lacking := map[string]int{}
 	for _, child := range c.children.All() {

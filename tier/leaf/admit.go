@@ -166,6 +166,12 @@ func (c *Core) mayWait(a *attempt, p *pass, allowance *task.Resources) string {
 // room describes what a pass has left.
 func (c *Core) room(p *pass, allowance task.Resources) tier.Room {
 	room := tier.Room{Used: c.holdings.used, Attempts: len(c.launched) + len(c.backlog), MilliLoad: c.condition.MilliLoad}
+	room.Unstarted = len(c.backlog)
+	for _, a := range c.launched {
+		if a.Report.State == task.Pending {
+			room.Unstarted++
+		}
+	}
 	open := c.profile.State == tier.Active && !c.coolingDown()
 	if room.Turnover = c.turnover; !open {
 		return room

@@ -18,6 +18,9 @@ func Filter(r *Request, c *Candidate) Verdict {
 	}
 	full := Verdict{Reason: task.ReasonInsufficientResources}
 	switch {
+	case r.Node != "" && r.Seat == "" && c.Peer.Kind == tier.Branch && c.Profile.State == tier.Active && c.Profile.Active < c.Profile.Nodes:
+		// Only the branch can say whether it is the pinned node that takes no work, and why.
+		return Verdict{}
 	case c.Profile.State != tier.Active || c.Profile.Active == 0:
 		full.Lacks = "an active node"
 	case c.Peer.Kind != tier.Branch && r.Shun != "" && r.pathOf(c) == r.Shun:

@@ -151,7 +151,7 @@ func Describe(peer *tier.Peer, s tier.Summary) tier.Tree {
 		Name: peer.Name, Kind: peer.Kind, Level: peer.Level, Version: peer.Version, Tier: peer.Tier,
 		State: s.Profile.State, Message: s.Profile.Message, Nodes: s.Profile.Nodes,
 		Capacity: tier.Capacity{Total: s.Profile.Total, Free: s.Profile.Total.Minus(s.Room.Used)},
-		Running:  s.Room.Attempts, Load: float64(s.Room.MilliLoad) / 1000, Children: []tier.Tree{},
+		Running:  s.Room.Attempts - s.Room.Unstarted, Load: float64(s.Room.MilliLoad) / 1000, Children: []tier.Tree{},
 	}
 	if len(peer.URLs) > 0 {
 		tree.URL = peer.URLs[0]

@@ -27,6 +27,7 @@ func Merge(a, b *tier.Room) tier.Room {
 		Backfill:    mergeBackfill(a.Backfill, b.Backfill),
 		Used:        a.Used.Plus(b.Used),
 		Attempts:    a.Attempts + b.Attempts,
+		Unstarted:   a.Unstarted + b.Unstarted,
 		MilliLoad:   a.MilliLoad + b.MilliLoad,
 		Turnover:    a.Turnover + b.Turnover,
 	}
@@ -135,6 +136,7 @@ func HasBand(room *tier.Room, bands []tier.Band, needs task.Resources, priority 
 // Take deducts an offer that the room does not yet reflect.
 func Take(room *tier.Room, needs task.Resources, priority int, mode tier.Mode) {
 	room.Attempts++
+	room.Unstarted++
 	switch {
 	case HasFree(room, needs):
 		room.Free, room.Used = room.Free.Minus(needs), room.Used.Plus(needs)
@@ -158,7 +160,7 @@ func takeBands(bands []tier.Band, amount task.Resources) []tier.Band {
 
 // Closed returns the room of a tier that takes no work.
 func Closed(room *tier.Room) tier.Room {
-	return tier.Room{Used: room.Used, Attempts: room.Attempts, MilliLoad: room.MilliLoad, Turnover: room.Turnover}
+	return tier.Room{Used: room.Used, Attempts: room.Attempts, Unstarted: room.Unstarted, MilliLoad: room.MilliLoad, Turnover: room.Turnover}
 }
 
 // Same reports whether two rooms say the same.
@@ -166,7 +168,7 @@ func Same(a, b *tier.Room) bool {
 	sameBand := func(x, y tier.Band) bool {
 		return x.Priority == y.Priority && x.Total.Equal(y.Total) && x.Largest.Equal(y.Largest)
 	}
-	return a.Turnover == b.Turnover && a.Attempts == b.Attempts && a.MilliLoad == b.MilliLoad &&
+	return a.Turnover == b.Turnover && a.Attempts == b.Attempts && a.Unstarted == b.Unstarted && a.MilliLoad == b.MilliLoad &&
 		(a.Yield == nil) == (b.Yield == nil) && (a.Yield == nil || *a.Yield == *b.Yield) &&
 		a.Free.Equal(b.Free) && a.Backlog.Equal(b.Backlog) && a.Used.Equal(b.Used) &&
 		a.Ganged.Equal(b.Ganged) && sameBackfill(a.Backfill, b.Backfill) &&

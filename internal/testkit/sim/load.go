@@ -126,9 +126,9 @@ func (s *Storm) insist(sub *submission) {
 	Do(sub.at, func(c Tasks) {
 		var err error
 		if sub.job != nil {
-			_, _, err = c.(*coordinator.Core).SubmitJob(Admin, sub.job)
+			_, _, err = c.(*coordinator.Core).SubmitJob(s.callerOf(sub), sub.job)
 		} else {
-			_, _, err = c.Submit(Admin, []*task.Spec{sub.spec})
+			_, _, err = c.Submit(s.callerOf(sub), []*task.Spec{sub.spec})
 		}
 		if err != nil {
 			s.Violate("%s is turned away: %v", sub.id, err)
@@ -159,7 +159,7 @@ func (s *Storm) serve(sub *submission) {
 		service.Task.Env = map[string]string{"REVISION": fmt.Sprint(revision)}
 		s.After(time.Duration(revision)*10*time.Second, func() {
 			Do(sub.at, func(c *coordinator.Core) {
-				if _, err := c.PutService(Admin, service); err != nil {
+				if _, err := c.PutService(s.callerOf(sub), service); err != nil {
 					s.Violate("%s is turned away: %v", sub.id, err)
 				}
 			}, nil)
@@ -191,6 +191,9 @@ func (s *Storm) checkOrder(p *Process) {
 
 // audit reads every submission back, as its user would. It names one that is not final, if any.
 func (s *Storm) audit() (unfinished string) {
+	for _, d := range s.coordinators {
+		s.checkViews(d)
+	}
 	for _, sub := range s.submissions {
 		if sub.at.Core() == nil || !sub.acknowledged {
 			unfinished = sub.id + " cannot be read"

@@ -12,6 +12,8 @@ import (
 
 const (
 	stormLength = 30 * time.Second
+	// calmAfter is how long the last faults may take to heal.
+	calmAfter = 20 * time.Second
 	// calmLimit is how long the fleet has to finish its work once every fault has healed.
 	calmLimit = 12 * time.Minute
 )
@@ -33,7 +35,7 @@ func NewStorm(seed uint64) *Storm {
 	w := New(seed)
 	s := &Storm{World: w, Mild: seed%4 == 0, load: newLoad(), bill: bill{}}
 	w.LostAfter, w.ForgetAfter, w.Lease = 4*time.Second, w.Between(10*time.Second, time.Minute), w.Between(2*time.Second, 8*time.Second)
-	w.Encode = seed%10 == 1
+	w.Encode, w.Teams = seed%10 == 1, stormTeams
 	w.Weather = Weather{
 		Latency: w.Between(100*time.Microsecond, 5*time.Millisecond), Drift: 0.04, CommitFailure: w.Rand.Float64() / 100,
 		Loss: w.Rand.Float64() / 20, Doubling: w.Rand.Float64() / 5, Lateness: w.Rand.Float64() / 8, Delay: w.Between(time.Second, 15*time.Second),
@@ -60,7 +62,10 @@ func NewStorm(seed uint64) *Storm {
 }
 
 // Started implements Watcher: a stage that is not eager starts only after what it follows.
-func (s *Storm) Started(p *Process) { s.checkOrder(p) }
+func (s *Storm) Started(p *Process) {
+	s.checkOrder(p)
+	s.checkQuota(p)
+}
 
 // Ended implements Watcher: nothing is ended unasked.
 func (s *Storm) Ended(p *Process) {
@@ -79,7 +84,7 @@ func (s *Storm) Blow() []string {
 	}
 	s.RunUntil(time.Second, stormLength, func() bool { s.audit(); return false })
 	s.Weather = Weather{Latency: s.Weather.Latency}
-	s.Run(20 * time.Second)
+	s.Run(calmAfter)
 	s.endServices()
 	if !s.RunUntil(2*time.Second, calmLimit, func() bool { return s.audit() == "" && s.leftovers() == "" }) {
 		s.Violate("no convergence: %s %s", s.audit(), s.leftovers())

@@ -181,6 +181,10 @@ func (s *story) read(command string, at *sim.Daemon, names []string) bool {
 		for _, id := range names {
 			s.tellStatus(at.Tasks().Status(id))
 		}
+	case "queue":
+		for _, w := range at.Coordinator().Queue() {
+			s.Tell("%s", words(w.Count, w.Reason, w.Message))
+		}
 	case "job":
 		job, err := at.Coordinator().Job(names[0])
 		if err != nil {

@@ -102,15 +102,13 @@ func (s *Scheduler) examine(l *line, name string) finding {
 	r := cl.request
 	r.Mode = tier.Now
 	v, b := child.Filter(&r), cl.blocks[way{name, false}]
-	full := task.ReasonInsufficientResources
+	full, refusedForGood := task.ReasonInsufficientResources, cl.refusedForGood(name, child)
 	switch {
 	case s.crowded(l.Head().Item.template(), "", name):
 		return finding{reason: full, note: "the tier has its fill of group " + r.Group}
-	case r.Node != "" && !v.OK() && child.Peer.Kind != tier.Branch:
+	case !v.OK() && !refusedForGood && r.Node != "":
 		return finding{reason: v.Reason, note: child.DescribePinned(&r, v)}
-	case r.Node != "" && v.Reason == task.ReasonInsufficientResources && child.View.Profile.State == tier.Active:
-		return finding{reason: v.Reason, note: child.DescribePinned(&r, v)}
-	case !v.OK() && (b == nil || b.reason != task.ReasonUnsatisfiable || b.seen.profile != child.View.Profile):
+	case !v.OK() && !refusedForGood:
 		return finding{reason: v.Reason, lacking: countLacking(cl, child, v.Lacks), note: stateNote(child)}
 	case b != nil:
 		return finding{reason: b.reason, note: strings.TrimPrefix(b.message, "needs "+r.Needs.String()+"; ")}
@@ -194,4 +192,10 @@ func (s *Scheduler) explainPlace(p *place, behind int) task.Run {
 		run.Message += fmt.Sprintf("; %d tasks are ahead", ahead)
 	}
 	return run
+}
+
+// refusedForGood reports whether a tier found the class unsatisfiable, and has not changed since.
+func (cl *class) refusedForGood(name string, child *downlink.Child) bool {
+	b := cl.blocks[way{name, false}]
+	return b != nil && b.reason == task.ReasonUnsatisfiable && b.seen.profile == child.View.Profile
 }

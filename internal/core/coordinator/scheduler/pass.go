@@ -38,6 +38,7 @@ func (s *Scheduler) schedule() {
 	}
 	p := &pass{Scheduler: s, rooms: s.surveyTiers()}
 	more := s.queue.Serve(p)
+	s.firstMissed = nil
 	s.recallReservations()
 	s.sampleQueue(changed)
 	s.stateDemand()
@@ -81,10 +82,10 @@ func needOf(cl *class) queue.Need {
 	}
 }
 
-// Fits implements queue.Server.
+// Fits implements queue.Server. It supposes that a task is short enough for any backfill.
 func (p *pass) Fits(n *queue.Need) bool {
 	return slices.ContainsFunc(p.rooms, func(room *tier.Room) bool {
-		r := placement.Request{Needs: n.Resources, Priority: n.Priority, Mode: tier.Preempt}
+		r := placement.Request{Needs: n.Resources, Priority: n.Priority, Mode: tier.Preempt, Timeout: 1}
 		if n.Preempts && placement.HasRoom(&r, room) {
 			return true
 		}
@@ -110,6 +111,9 @@ func (p *pass) Serve(l *line) queue.Outcome {
 	case p.serve(l):
 		return queue.Served
 	case p.Suits(l):
+		if cl := l.Class.Data; p.firstMissed == nil && !cl.constrained && len(cl.request.Needs.Named) == 0 && !cl.Key.Spare {
+			p.firstMissed = l
+		}
 		return queue.NoRoom
 	}
 	return queue.Unsuited
@@ -126,8 +130,6 @@ func (s *Scheduler) suitsAnyTier(l *line) bool {
 		if child == nil || !child.Reported() || s.mayGrow(cl, name) {
 			return true
 		}
-		b := cl.blocks[way{name, false}]
-		refused := b != nil && b.reason == task.ReasonUnsatisfiable && b.seen.profile == child.View.Profile
-		return placement.Suits(&cl.request, &child.View).OK() && (!refused || l.Siblings() <= fewLines)
+		return placement.Suits(&cl.request, &child.View).OK() && (!cl.refusedForGood(name, child) || l.Siblings() <= fewLines)
 	})
 }

@@ -52,6 +52,16 @@ func (s *Scheduler) isOwedRoom(l *line) bool {
 	return s.lastServed != nil && s.lastServed != team && team.Standing(l.Class.Data.request.Needs) <= s.lastServed.Standing(task.Resources{})
 }
 
+// leavesBacklog reports whether a line must leave the nodes' backlogs to a team that is owed them, and
+// whose tasks are larger than what they have to spare. No core is idle meanwhile.
+func (s *Scheduler) leavesBacklog(l *line) bool {
+	first := s.firstMissed
+	if first == nil || first.Head() == nil || first.Class.Data.route != l.Class.Data.route || first.Class.Key.Priority != l.Class.Key.Priority {
+		return false
+	}
+	return s.teamOf(first).Standing(first.Class.Data.request.Needs) <= s.teamOf(l).Standing(task.Resources{})
+}
+
 // mayReserve keeps three quarters of a tier at work.
 func (s *Scheduler) mayReserve(child *downlink.Child) bool {
 	held := 0

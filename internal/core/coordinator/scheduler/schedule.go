@@ -39,7 +39,7 @@ func (s *Scheduler) serve(l *line) bool {
 		case routes.Fail:
 			return s.fail(l)
 		case routes.Wait:
-			return s.try(l, tier.Backlog) || (s.passedOver(l) && s.try(l, tier.Reserve))
+			return (!s.leavesBacklog(l) && s.try(l, tier.Backlog)) || (s.passedOver(l) && s.try(l, tier.Reserve))
 		}
 	}
 	return false

@@ -80,6 +80,8 @@ type Scheduler struct {
 	teams *teams.Table
 	// lastServed is the team that was last given room.
 	lastServed *teams.Team
+	// firstMissed is the first line of this pass that only lacked CPU or memory.
+	firstMissed *line
 	leaving    map[string]*leaver
 
 	// reserved has the attempts for which a node is being emptied.
