@@ -86,8 +86,14 @@ the tree that 'tierctl dev' runs on this machine.`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run work:", []*cobra.Command{a.runCommand(), a.submitCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand(), a.serviceCommand(), a.scheduleCommand()}},
-		{"Look at it:", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logsCommand(), a.whyCommand(), a.eventsCommand(), a.treeCommand(), a.sqlCommand(), a.uiCommand()}},
+		{"Run work:", []*cobra.Command{
+			a.runCommand(), a.submitCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand(),
+			a.holdCommand(), a.releaseCommand(), a.updateCommand(), a.serviceCommand(), a.scheduleCommand(),
+		}},
+		{"Look at it:", []*cobra.Command{
+			a.lsCommand(), a.statusCommand(), a.logsCommand(), a.whyCommand(), a.eventsCommand(), a.treeCommand(),
+			a.teamsCommand(), a.usageCommand(), a.sqlCommand(), a.uiCommand(),
+		}},
 		{"Look after the fleet:", []*cobra.Command{
 			a.devCommand(), a.initCommand(), a.drainCommand(), a.poolCommand(), a.replicasCommand(), a.backupCommand(), a.keepaliveCommand(),
 		}},

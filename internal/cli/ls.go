@@ -30,6 +30,7 @@ func (a *app) lsCommand() *cobra.Command {
 	flags.StringVar((*string)(&filter.State), "state", "", "only those that are "+strings.Join(states, ", "))
 	flags.StringVar(&filter.Owner, "owner", "", "only this user's")
 	flags.StringVar(&filter.Job, "job", "", "only this job's tasks")
+	flags.StringVar(&filter.Label, "label", "", "only those that have the label `NAME=VALUE`")
 	flags.IntVar(&filter.Limit, "limit", 1000, "the most to list; 0 is all")
 	flags.BoolVar(&jobs, "jobs", false, "list jobs in place of tasks")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print only the ids")

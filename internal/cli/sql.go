@@ -21,7 +21,7 @@ func (a *app) sqlCommand() *cobra.Command {
 		Short: "Query the fleet in SQL",
 		Long: `Query the fleet in SQLite's dialect. - reads the query from standard input.
 
-The tables are tasks, attempts, nodes, tiers, jobs, services and locks.
+The tables are tasks, attempts, nodes, tiers, jobs, services, locks, teams and usage.
 If part of the tree did not answer, the rows are printed with a warning and
 tierctl exits 3, so that a script never takes a short count for a true one.`,
 		Example: `  tierctl sql "SELECT node, count(*) FROM tasks WHERE state = 'RUNNING' GROUP BY node"
@@ -33,10 +33,9 @@ tierctl exits 3, so that a script never takes a short count for a true one.`,
 	cmd.Flags().BoolVar(&asCSV, "csv", false, "the same as --format csv")
 	cmd.Flags().BoolVar(&noHeader, "no-header", false, "leave out the names of the columns")
 	cmd.RunE = a.remote(func(ctx context.Context, c *client.Client, args []string) error {
-		if format = strings.ToLower(format); format != "table" && format != "csv" && format != "json" {
-			return misusef("--format: %q is not one of table, csv and json", format)
+		if err := a.takeFormat(&format); err != nil {
+			return err
 		}
-		a.json = a.json || format == "json"
 		query, err := a.readQuery(args[0])
 		if err != nil {
 			return err
@@ -56,6 +55,15 @@ tierctl exits 3, so that a script never takes a short count for a true one.`,
 	return cmd
 }
 
+// takeFormat checks --format, and puts it in lower case.
+func (a *app) takeFormat(format *string) error {
+	if *format = strings.ToLower(*format); *format != "table" && *format != "csv" && *format != "json" {
+		return misusef("--format: %q is not one of table, csv and json", *format)
+	}
+	a.json = a.json || *format == "json"
+	return nil
+}
+
 func (a *app) readQuery(arg string) (string, error) {
 	if arg != "-" {
 		return arg, nil
@@ -67,7 +75,6 @@ func (a *app) readQuery(arg string) (string, error) {
 	return textfile.Decode(data)
 }
 
-// printRows leaves CSV exact, unless it goes to a terminal.
 func (a *app) printRows(result tier.Table, asCSV, header bool) error {
 	t := &table{}
 	if header {
@@ -87,6 +94,11 @@ func (a *app) printRows(result tier.Table, asCSV, header bool) error {
 	if !asCSV || a.json {
 		return a.print(result, t)
 	}
+	return a.printCSV(t)
+}
+
+// printCSV leaves the cells exact, unless they go to a terminal.
+func (a *app) printCSV(t *table) error {
 	if terminal(a.out) >= 0 {
 		for _, row := range t.rows {
 			for i := range row {

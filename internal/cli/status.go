@@ -60,6 +60,7 @@ func taskFields(s task.Status) *table {
 		t.field("labels", namesAndValues(s.Spec.Labels))
 	}
 	t.field("owner", s.Owner)
+	t.field("team", otherThan(s.Owner, s.Team))
 	t.field("job", s.Job)
 	t.field("service", s.Service)
 	t.field("route", s.Route)
@@ -115,11 +116,16 @@ func jobFields(job task.JobStatus) *table {
 	t := &table{}
 	t.field("job", job.ID)
 	t.field("state", outcome(job.State, job.Reason, job.Message))
+	if job.Held {
+		t.field("held", "no more of it starts until 'tierctl release "+job.ID+"'")
+	}
 	if job.Open {
 		t.field("open", "it takes more stages, and does not finish until it is closed")
 	}
 	t.field("tasks", tally(job.Counts, job.Cancelled))
+	t.field("usage", describeJobUsage(job.Usage))
 	t.field("owner", job.Owner)
+	t.field("team", otherThan(job.Owner, job.Team))
 	t.field("retry of", job.RetryOf)
 	t.field("retried as", strings.Join(job.RetriedAs, ", "))
 	t.field("submitted", moment(job.SubmittedAt))

@@ -137,77 +137,19 @@ func (a *app) await(ctx context.Context, w work) error {
 }
 
 func (a *app) cancelCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "cancel ID...",
-		Short:   "End tasks or jobs",
-		Long:    "End tasks or jobs. A running task gets SIGTERM and, after its kill grace, SIGKILL.",
-		Example: "  tierctl cancel wiki-7 etl",
-		Args:    takes(1, -1), ValidArgsFunction: a.completeIDs,
-		RunE: a.withWork(func(ctx context.Context, c *client.Client, w work) error {
-			said := func(id string, before task.State) *table {
-				if before.Final() {
-					return sentence("%s had already ended: %s", id, before)
-				}
-				return sentence("%s is cancelled", id)
-			}
-			if w.job != nil {
-				job, err := c.CancelJob(ctx, w.job.ID)
-				if err != nil {
-					return err
-				}
-				return a.print(job, said(w.job.ID, w.job.State))
-			}
-			status, err := c.Cancel(ctx, w.task.ID)
-			if err != nil {
-				return err
-			}
-			return a.print(status, said(w.task.ID, w.task.State))
-		}),
-	}
-}
-
-func (a *app) retryCommand() *cobra.Command {
-	var newID string
-	var wait bool
-	cmd := &cobra.Command{
-		Use:   "retry ID",
-		Short: "Run again what did not succeed in a job, or a task that failed",
-		Long: `Run again what did not succeed in a job, or a task that failed, and print the
-new id. A job's tasks keep their indices.`,
-		Example: "  tierctl retry --wait etl",
-		Args:    takes(1, 1), ValidArgsFunction: a.completeIDs,
-	}
-	cmd.Flags().StringVar(&newID, "id", "", "name the new job or task")
-	cmd.Flags().BoolVar(&wait, "wait", false, "then wait, as 'tierctl wait' does")
-	cmd.RunE = a.withWork(func(ctx context.Context, c *client.Client, w work) (err error) {
-		if w.job != nil {
-			a.noteRetries(ctx, c, *w.job, newID)
-			*w.job, err = c.RetryJob(ctx, w.job.ID, newID)
-		} else {
-			w.task, err = retryTask(ctx, c, w.task, newID)
-		}
-		if err != nil {
-			return err
-		}
-		return a.submitted(ctx, []work{w}, wait)
+	return a.withSelection(&cobra.Command{
+		Use:   "cancel [ID...]",
+		Short: "End tasks or jobs",
+		Long:  "End tasks or jobs. A running task gets SIGTERM and, after its kill grace, SIGKILL.",
+		Example: `  tierctl cancel wiki-7 etl
+  tierctl cancel --owner ann --label project=sweep`,
+	}, action{
+		done: "cancelled", ends: true,
+		onJob: func(ctx context.Context, c *client.Client, id string) (task.JobStatus, error) {
+			return c.CancelJob(ctx, id)
+		},
+		onTask: func(ctx context.Context, c *client.Client, id string) (task.Status, error) { return c.Cancel(ctx, id) },
 	})
-	return cmd
-}
-
-func retryTask(ctx context.Context, c *client.Client, old task.Status, newID string) (task.Status, error) {
-	switch {
-	case old.Job != "":
-		return old, fmt.Errorf("%s is part of a job; 'tierctl retry %s' runs again all of it that did not succeed", old.ID, old.Job)
-	case old.Service != "":
-		return old, fmt.Errorf("%s is an instance of the service %s, which restarts it by itself", old.ID, old.Service)
-	case old.State != task.Fail:
-		return old, fmt.Errorf("%s is %s; only a task that has failed can be retried", old.ID, old.State)
-	case old.Spec == nil || old.Spec.Notify != nil:
-		return old, fmt.Errorf("the daemon does not show all of %s, such as a notify token; submit it again with a new id", old.ID)
-	}
-	spec := *old.Spec
-	spec.ID = newID
-	return c.Submit(ctx, spec)
 }
 
 // submitted prints the ids of new work or, with wait, how it ends.

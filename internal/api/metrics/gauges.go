@@ -26,6 +26,7 @@ type Coordinator interface {
 	Tallies() map[string]*row.Tally
 	Queue() []task.Waiting
 	Services() []task.ServiceStatus
+	Teams() []task.Team
 }
 
 // Pool is what is measured of a branch's core, if that has a provider.
@@ -77,7 +78,7 @@ func (m *Metrics) readCore(ctx context.Context, r *reading) error {
 			pool = p.Pool()
 		}
 		if c, ok := core.(Coordinator); ok {
-			w = work{c.Tallies(), c.Queue(), c.Services()}
+			w = work{c.Tallies(), c.Queue(), c.Services(), c.Teams()}
 		}
 	})
 	if err != nil {
@@ -89,6 +90,7 @@ func (m *Metrics) readCore(ctx context.Context, r *reading) error {
 	}
 	if tree.Kind == tier.Coordinator {
 		m.addWork(r, w)
+		m.addTeams(r, w.teams)
 		return nil
 	}
 	return m.readAttempts(ctx, r)
@@ -125,6 +127,7 @@ type work struct {
 	tallies  map[string]*row.Tally
 	queue    []task.Waiting
 	services []task.ServiceStatus
+	teams    []task.Team
 }
 
 func (m *Metrics) addWork(r *reading, w work) {

@@ -37,10 +37,11 @@ type Store interface {
 
 // Metrics is one daemon's. Any goroutine may call its methods.
 type Metrics struct {
-	daemon   Daemon
-	registry *prometheus.Registry
-	routes   bounded
-	reasons  bounded
+	daemon           Daemon
+	registry         *prometheus.Registry
+	routes           bounded
+	reasons          bounded
+	teams, resources bounded
 
 	finished, refusals, preemptions *prometheus.CounterVec
 	waits                           *prometheus.HistogramVec
@@ -74,6 +75,7 @@ func New(daemon Daemon) *Metrics {
 	}
 	m := &Metrics{
 		daemon: daemon, registry: prometheus.NewRegistry(), routes: bounded{limit: maxRoutes}, reasons: bounded{limit: maxReasons},
+		teams: bounded{limit: maxTeams}, resources: bounded{limit: maxResources},
 		finished:    counter("s_finished_total", "How many have ended, by state and reason.", "route", "state", "reason"),
 		refusals:    counter("_refusals_total", "Offers that were refused.", "route", "reason"),
 		preemptions: counter("_preemptions_total", "Attempts that were evicted.", "route"),

@@ -70,6 +70,7 @@ var runColumns = []column[measured]{
 	instant("submitted_at", func(t *measured) time.Time { return t.SubmittedAt }),
 	instant("started_at", func(t *measured) time.Time { return t.StartedAt }),
 	instant("finished_at", func(t *measured) time.Time { return t.FinishedAt }),
+	text("team", func(t *measured) string { return t.Team }),
 }
 
 var nodeColumns = slices.Concat([]column[master]{
@@ -125,6 +126,9 @@ var jobColumns = []column[task.JobStatus]{
 	document("stages", "[]", func(j *task.JobStatus) []task.StageStatus { return j.Stages }),
 	instant("submitted_at", func(j *task.JobStatus) time.Time { return j.SubmittedAt }),
 	instant("finished_at", func(j *task.JobStatus) time.Time { return j.FinishedAt }),
+	text("team", func(j *task.JobStatus) string { return j.Team }),
+	boolean("held", func(j *task.JobStatus) bool { return j.Held }),
+	document("usage", "", func(j *task.JobStatus) *task.JobUsage { return j.Usage }),
 }
 
 var serviceColumns = []column[task.ServiceStatus]{
@@ -143,6 +147,7 @@ var serviceColumns = []column[task.ServiceStatus]{
 		return n
 	}),
 	document("instances", "[]", func(s *task.ServiceStatus) []task.Instance { return s.Instances }),
+	text("team", func(s *task.ServiceStatus) string { return s.Team }),
 }
 
 // claim is a lock that a task holds, or waits for.

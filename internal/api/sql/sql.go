@@ -11,6 +11,7 @@ import (
 	"github.com/tasktier/tasktier/internal/api"
 	"github.com/tasktier/tasktier/internal/api/sql/engine"
 	"github.com/tasktier/tasktier/internal/api/walk"
+	"github.com/tasktier/tasktier/internal/core/coordinator/usage"
 	"github.com/tasktier/tasktier/internal/core/row"
 	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/internal/runner"
@@ -34,6 +35,8 @@ type Coordinator interface {
 	Jobs(task.Filter) (jobs []task.JobStatus, next string, err error)
 	Services() []task.ServiceStatus
 	Locks() task.Locks
+	Teams() []task.Team
+	Usage(from, to time.Time) *usage.Snapshot
 }
 
 // Daemon is where a query's rows come from.
@@ -102,6 +105,8 @@ func (r *run) tables() []engine.Table {
 		table(r, "jobs", jobColumns, (*run).jobs),
 		table(r, "services", serviceColumns, (*run).services),
 		table(r, "locks", lockColumns, (*run).locks),
+		table(r, "teams", teamColumns, (*run).teams),
+		table(r, "usage", usageColumns, (*run).usage),
 	}
 }
 

@@ -22,6 +22,7 @@ type Task struct {
 	// Index is TASK_INDEX, in a job or service.
 	Index    int    `json:"index,omitempty"`
 	Owner    string `json:"owner,omitempty"`
+	Team     string `json:"team,omitempty"`
 	Route    string `json:"route,omitempty"`
 	Priority int    `json:"priority,omitempty"`
 	Tier     string `json:"tier,omitempty"`

@@ -12,6 +12,7 @@ import { servicePage, servicesPage } from './pages/services.js';
 import { consolePage } from './pages/console.js';
 import { taskPage } from './pages/task.js';
 import { tasksPage } from './pages/tasks.js';
+import { teamsPage } from './pages/teams.js';
 import { treePage } from './pages/tree.js';
 import { address } from './address.js';
 import { h } from './dom.js';
@@ -34,6 +35,7 @@ const sections = [
   { name: '', title: 'Overview', key: 'o', page: overviewPage, icon: 'M2 11h4l2-7 4 12 2-5h4' },
   { name: 'tree', title: 'Tree', key: 'e', page: treePage, detail: treePage, icon: 'M7.5 3h5v4h-5zM3 13h5v4H3zM12 13h5v4h-5zM10 7v3M5.5 13v-3h9v3' },
   { name: 'queue', title: 'Queue', key: 'q', page: queuePage, coordinator: true, icon: 'M10 3a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM10 6v4l3 2' },
+  { name: 'teams', title: 'Teams', key: 'm', page: teamsPage, coordinator: true, icon: 'M10 3a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM10 3v7h7' },
   { name: 'tasks', title: 'Tasks', key: 't', page: tasksPage, detail: taskPage, icon: 'M3 5h1M7 5h10M3 10h1M7 10h10M3 15h1M7 15h10' },
   { name: 'jobs', title: 'Jobs', key: 'j', page: jobsPage, detail: jobPage, coordinator: true, icon: 'M10 3l7 4-7 4-7-4zM3 10.5l7 4 7-4M3 14l7 4 7-4' },
   { name: 'services', title: 'Services', key: 's', page: servicesPage, detail: servicePage, coordinator: true, icon: 'M3 4h14v5H3zM3 11h14v5H3zM6 6.5h1M6 13.5h1' },

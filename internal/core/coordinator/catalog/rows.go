@@ -110,6 +110,9 @@ func nextKept(s Series, after int) int {
 func (w *rowWalk) describe(t *scheduler.Task) *row.Task {
 	r := &w.row
 	*r = row.Task{ID: t.ID, Index: t.Index, Owner: t.User, Route: t.Route, Priority: t.Priority, SubmittedAt: t.SubmittedAt}
+	if r.Team = t.Team; r.Team == "" {
+		r.Team = w.scheduler.Settings().Teams.TeamOf(t.User)
+	}
 	if w.specs {
 		r.Describe(t.Spec, t.Spec.Needs(), t.Partition())
 	}

@@ -17,12 +17,12 @@ function ceiling(n) {
 }
 
 /**
- * @param {'area' | 'bars'} style Bars stack their series.
+ * @param {'area' | 'bars'} style Bars stack their series, and areas overlap.
  * @param {{start: number, step: number}} time
  * @param {Series[]} series
  */
 export function chart(style, { start, step }, series) {
-  const sums = series[0].values.map((_, i) => series.reduce((sum, s) => sum + s.values[i], 0));
+  const sums = series[0].values.map((_, i) => series.reduce((sum, s) => (style === 'bars' ? sum + s.values[i] : Math.max(sum, s.values[i])), 0));
   const peak = Math.max(...sums);
   const top = ceiling(peak);
   const y = (/** @type {number} */ n) => 100 - (n / top) * 100;
