@@ -100,6 +100,9 @@ type Run struct {
 	Addresses map[string]string `json:"addresses,omitempty"`
 	// Healthy is whether an instance of a service passes its health check.
 	Healthy bool `json:"healthy,omitempty"`
+	// Suspect means that the way to an instance of a service has not answered for some seconds, so
+	// that it is sent no requests. It is not replaced unless it becomes Unreachable.
+	Suspect bool `json:"suspect,omitempty"`
 	// Unreachable means that the node has gone silent. The task may well be running still.
 	Unreachable bool      `json:"unreachable,omitempty"`
 	StartedAt   time.Time `json:"started_at,omitzero"`

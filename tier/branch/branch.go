@@ -53,6 +53,8 @@ type Core struct {
 	children *downlink.Set
 	// held has each child's live attempts, by the child's id and then theirs.
 	held map[string]map[string]*attempt
+	// outOfReach has, by id, when each child that does not answer was first found not to.
+	outOfReach map[string]time.Time
 	// unplaced attempts have no child yet.
 	unplaced []*attempt
 	// A rebuilt branch refuses nothing before settleBy, unless it has heard from every child.
@@ -73,6 +75,7 @@ func New(boot tier.Boot, settings Settings) (*Core, error) {
 	}
 	c := &Core{j: j, settings: settings, held: map[string]map[string]*attempt{}, settleBy: j.Now.Add(settleTime), placer: newPlacer()}
 	c.inquiries = map[string]*inquiry{}
+	c.outOfReach = map[string]time.Time{}
 	if c.ledger, err = ledger.Open[local](j, boot, settings.Settings); err != nil {
 		return nil, err
 	}
@@ -98,6 +101,7 @@ func (c *Core) resume(a *attempt) {
 		c.unplaced = append(c.unplaced, a)
 	case child.Resume(a.Report.State, a.Cancel, a.Fenced(), func() { child.Offer(a.Work, a.Offer) }):
 		c.hold(a, child)
+		c.resumeDoubt(a, child)
 		c.start(a)
 	default:
 		c.lose(a, child, "its branch was restored from a backup")

@@ -22,6 +22,7 @@ func (c *Core) sweep() {
 	c.nextSweep = c.j.Now.Add(min(c.settings.LostAfter/8, time.Second))
 	c.j.Wake.SetBy(c.nextSweep)
 	for _, child := range slices.Clone(c.children.All()) {
+		c.doubt(child)
 		if child.Silence(c.settings.LostAfter) {
 			c.j.Warn("%s has been silent for %v; its %d attempts are unreachable", child.Peer.Name, c.settings.LostAfter, len(c.held[child.Peer.ID]))
 			c.markReachable(child, false)
@@ -65,6 +66,7 @@ func (c *Core) forget(child *downlink.Child, why string) {
 		c.lose(a, child, why)
 	}
 	delete(c.held, child.Peer.ID)
+	delete(c.outOfReach, child.Peer.ID)
 	c.children.Remove(child)
 	c.regrouped = true
 }

@@ -40,6 +40,9 @@ type job struct {
 	Cancelled bool      `json:"cancelled,omitempty"`
 	Outcome   *task.Run `json:"outcome,omitempty"`
 
+	// retriedAs has the ids of the jobs that are retries of this one, oldest first.
+	retriedAs []string
+
 	stages []*stage
 	byName map[string]*stage
 	// concluded is how many of the first stages are known to have ended, once the job is closed.
@@ -96,6 +99,7 @@ func (m *Manager) createJob(jb *job) {
 	jb.ID = cmp.Or(jb.ID, m.catalog.FreshID())
 	jb.Serial, jb.SubmittedAt = m.j.Serial(), m.j.Now
 	m.enterJob(jb)
+	m.linkRetry(jb)
 	m.saveJob(jb)
 }
 
@@ -200,6 +204,7 @@ func (m *Manager) forgetJob(jb *job) {
 	for _, s := range jb.stages {
 		m.forgetStage(s)
 	}
+	m.unlinkRetry(jb)
 	delete(m.jobs, jb.ID)
 	m.jobListing.Remove(jb.Serial)
 	m.catalog.Release(jb.ID)

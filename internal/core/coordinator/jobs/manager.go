@@ -97,6 +97,7 @@ func (m *Manager) ResumeJobs() {
 			done, succeeded := s.outcomes.count()
 			s.succeeded, s.failed = succeeded-s.Skipped, done-succeeded-s.Dropped
 		}
+		m.linkRetry(jb)
 		if jb.Outcome != nil {
 			ended = append(ended, jb)
 		}

@@ -70,10 +70,8 @@ func (s *stage) Ended(t *scheduler.Task) {
 		s.Dropped++
 		m.saveStanding(s)
 	default:
-		if s.failed++; len(s.failures) < maxFailures {
-			s.failures = append(s.failures, task.Failure{Task: t.ID, Index: t.Index, Reason: run.Reason, Message: run.Message, ExitCode: run.ExitCode})
-			m.j.Put(failuresPrefix+s.key(), &s.failures)
-		}
+		s.failed++
+		m.noteFailure(s, t)
 	}
 	m.unsettle(s)
 }

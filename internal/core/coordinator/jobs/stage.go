@@ -43,6 +43,8 @@ type standing struct {
 	Enough  bool      `json:"enough,omitempty"`
 	Dropped int       `json:"dropped,omitempty"`
 	Outcome *task.Run `json:"outcome,omitempty"`
+	// Terminated counts the tasks that were made, and then ended with that reason.
+	Terminated int `json:"terminated,omitempty"`
 }
 
 // stage is a set of like tasks. A task is only an index until it is first offered, and two bits once

@@ -56,11 +56,12 @@ func (jb *job) state() task.State {
 func (m *Manager) jobStatus(jb *job) task.JobStatus {
 	status := task.JobStatus{
 		ID: jb.ID, State: jb.state(), Message: jb.Note, Open: jb.Open, Held: jb.Held && jb.Outcome == nil,
-		Owner: jb.Owner, Team: jb.Team, RetryOf: jb.RetryOf,
+		Owner: jb.Owner, Team: jb.Team, RetryOf: jb.RetryOf, RetriedAs: slices.Clone(jb.retriedAs[max(len(jb.retriedAs)-maxRetriesShown, 0):]),
 		SubmittedAt: jb.SubmittedAt, Stages: []task.StageStatus{}, Usage: m.scheduler.Book().Job(jb.ID),
 	}
 	for _, s := range jb.stages {
 		stage := m.stageStatus(s)
+		status.Cancelled += stage.Cancelled
 		sum, n := &status.Counts, stage.Counts
 		*sum = task.Counts{
 			Pending: sum.Pending + n.Pending, Running: sum.Running + n.Running,
@@ -109,6 +110,7 @@ func (s *stage) counts() task.Counts {
 
 func (m *Manager) stageStatus(s *stage) task.StageStatus {
 	status := task.StageStatus{Name: s.Spec.Name, State: task.Running, After: s.Spec.After, Counts: s.counts(), Failures: slices.Clip(s.failures)}
+	status.Cancelled = s.cancelled()
 	var run task.Run
 	switch {
 	case s.Outcome != nil:

@@ -21,6 +21,11 @@ func (s *Scheduler) reconcile(t *Task) {
 	s.pickSurvivor(t)
 	s.countRunning(t)
 	if len(t.Live) == 0 || s.needsReplacing(t) {
+		if n := len(t.Live); n > 0 && !t.waiting && !t.readySince().After(t.Live[n-1].since) {
+			// A replacement waits from now, not from when the attempt that it replaces did.
+			t.ReadyAt = s.j.Now
+			s.Save(t)
+		}
 		s.Wait(t)
 	} else {
 		s.stopWaiting(t)

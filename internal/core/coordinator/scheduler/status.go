@@ -43,7 +43,9 @@ func (s *Scheduler) Run(t *Task) (task.Run, string) {
 		return s.whyWaiting(t), ""
 	}
 	run := a.Run
-	switch run.Unreachable = s.Unreachable(a); {
+	run.Unreachable, run.Suspect = s.Unreachable(a), s.suspect(a)
+	run.Healthy = run.Healthy && !run.Unreachable && !run.Suspect
+	switch {
 	case t.Cancel != nil:
 		run.Message = "is being ended: " + t.Cancel.Message
 	case run.State != task.Pending:
@@ -57,6 +59,14 @@ func (s *Scheduler) Run(t *Task) (task.Run, string) {
 		run.Message = "waits for the tasks that it preempts to end"
 	}
 	return run, a.Tier
+}
+
+// suspect reports whether a tier doubts a service's instance, or is itself out of reach. Tiers are
+// pinged so often that their silence dates from their last word.
+func (s *Scheduler) suspect(a *Attempt) bool {
+	child := s.childOf(a)
+	return a.Run.Suspect || (!child.Reachable() && s.j.Now.Sub(child.End.Heard()) >= child.DoubtAfter() &&
+		a.Run.State == task.Running && a.task.Owner.Traits().Service != "")
 }
 
 // QueueReason is the Reason of a queued task's Run, without the cost of its message.

@@ -104,6 +104,6 @@ func (in *instance) leaving() bool {
 // healthy reports whether an instance should be sent requests.
 func (c *Controller) healthy(in *instance) bool {
 	a := c.scheduler.Leading(&in.Task)
-	return a != nil && !in.leaving() && a.Run.State == task.Running && a.Cancel == nil && !c.scheduler.Unreachable(a) &&
+	return a != nil && !in.leaving() && a.Run.State == task.Running && a.Cancel == nil && !c.scheduler.Unreachable(a) && !a.Run.Suspect &&
 		(in.Instance.Health == nil || a.Run.Healthy)
 }

@@ -108,7 +108,7 @@ func broken(in *instance) string {
 
 func (c *Controller) haltRoll(s *service, in *instance, why string) {
 	if s.Halted == "" {
-		s.Halted = fmt.Sprintf("the roll to revision %d has stopped, because %s failed: %s", s.Revision, in.ID, why)
+		s.Halted = fmt.Sprintf(haltedFormat+" %s", s.Revision, in.ID, why)
 		c.saveService(s)
 	}
 }

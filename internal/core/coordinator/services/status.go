@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/tasktier/tasktier/internal/core/budget"
-	"github.com/tasktier/tasktier/internal/core/history"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/task"
 )
@@ -34,29 +33,6 @@ func (c *Controller) Services() []task.ServiceStatus {
 // haltedFormat begins a service's Halted.
 const haltedFormat = "the roll to revision %d has stopped, because %s failed:"
 
-// silence says what does not answer on the way to a running instance, or returns "".
-func (c *Controller) silence(in *instance) string {
-	if a := c.scheduler.Leading(&in.Task); a != nil && a.Run.State == task.Running && c.scheduler.Unreachable(a) {
-		return fmt.Sprintf("its node %s does not answer", a.Run.Node)
-	}
-	return ""
-}
-
-// ServicePage returns a page of services, by name, and the next page's cursor.
-func (c *Controller) ServicePage(f task.Filter) (page []task.ServiceStatus, next string) {
-	names := slices.Sorted(maps.Keys(c.services))
-	first, _ := slices.BinarySearch(names, f.Cursor)
-	var meter budget.Meter
-	for _, name := range names[first:] {
-		if len(page) == history.Limit(f) || meter.Full() {
-			return page, name
-		}
-		page = append(page, c.serviceStatus(c.services[name]))
-		meter.Add(&page[len(page)-1])
-	}
-	return page, ""
-}
-
 func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 	status := task.ServiceStatus{
 		Name: s.Name, Replicas: s.Replicas, State: task.ServiceReady, Owner: s.Template.User, Team: s.Template.Team,
@@ -72,8 +48,8 @@ func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 			Task: in.ID, Index: in.Instance.Index, Revision: in.Instance.Revision, State: run.State, Reason: run.Reason,
 			Message: budget.Clip(run.Message), Node: run.Node, Healthy: c.healthy(in), Restarts: in.Touch().Number,
 		}
-		if silence := c.silence(in); silence != "" {
-			i.Healthy, i.Message = false, silence
+		if run.State == task.Running && (run.Unreachable || run.Suspect) {
+			i.Healthy, i.Message = false, fmt.Sprintf("its node %s, or a tier above it, does not answer", run.Node)
 		} else if !i.Healthy && i.Message == "" && in.leaving() {
 			i.Message = "it is being retired"
 		}
