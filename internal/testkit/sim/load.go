@@ -19,6 +19,7 @@ type submission struct {
 	acknowledged bool
 	final        string
 	cancelled    bool
+	hold         *hold
 }
 
 // load is a storm's users.
@@ -115,6 +116,7 @@ func (s *Storm) request() {
 	}
 	s.submissions, s.byID[sub.id] = append(s.submissions, sub), sub
 	sub.labelForBill()
+	s.planHold(sub)
 	s.insist(sub)
 }
 
@@ -132,6 +134,8 @@ func (s *Storm) insist(sub *submission) {
 		}
 		if err != nil {
 			s.Violate("%s is turned away: %v", sub.id, err)
+		} else if sub.hold != nil && sub.hold.fromStart {
+			s.holdNow(c.(*coordinator.Core), sub)
 		}
 	}, func() { sub.acknowledged = true })
 	s.After(time.Second, func() { s.insist(sub) })
@@ -174,6 +178,7 @@ func (s *Storm) endServices() {
 }
 
 func (s *Storm) checkOrder(p *Process) {
+	s.checkHold(p)
 	parts := strings.Split(p.Task(), ".")
 	job := s.byID[parts[0]].job
 	if job == nil {

@@ -29,7 +29,7 @@
  *   started_at?: string, finished_at?: string, cpu_time_ms?: number, peak_rss_bytes?: number}} Run
  * @typedef {Run & {number: number}} Attempt
  * @typedef {{path: string, reason: string, message?: string}} Refusal
- * @typedef {Run & {id: string, owner?: string, task?: string, job?: string, stage?: string, service?: string,
+ * @typedef {Run & {id: string, owner?: string, team?: string, task?: string, job?: string, stage?: string, service?: string,
  *   route?: string, priority?: number, tier?: string, submitted_at?: string, spec?: Spec,
  *   refusals?: Refusal[], attempts?: Attempt[]}} Status
  */
@@ -40,6 +40,7 @@
  * @typedef {{name: string, state: State, reason?: string, message?: string, after?: string[],
  *   counts: Counts, cancelled?: number, failures?: Failure[]}} Stage
  * @typedef {{id: string, state: State, reason?: string, message?: string, open?: boolean, owner?: string,
+ *   team?: string, held?: boolean, usage?: {seconds: Record<string, number>, cpu_used?: number, memory_used?: number},
  *   retry_of?: string, retried_as?: string[], counts: Counts, cancelled?: number,
  *   stages: Stage[] | null, submitted_at?: string, finished_at?: string}} Job
  */

@@ -5,8 +5,9 @@
 import { address, go, link } from '../address.js';
 import { call, newID } from '../api.js';
 import { h } from '../dom.js';
-import { elapsed, number } from '../format.js';
+import { elapsed, number, percent } from '../format.js';
 import { actionButton } from '../views/dialog.js';
+import { holdButton } from '../views/hold.js';
 import { stageGraph } from '../views/stagegraph.js';
 import { empty, loaded, notice } from '../views/states.js';
 import { paged, table } from '../views/table.js';
@@ -37,15 +38,20 @@ export function jobPage(visit) {
     const retries = job.retried_as?.map((id, i) => [i > 0 && ', ', link('jobs', id)]);
     const mine = visit.mayChange(job.owner);
     return [
-      h('div', { class: 'summary', key: 'summary' }, badge(standing(job)), job.open && badge('open'), why(job),
+      h('div', { class: 'summary', key: 'summary' }, badge(standing(job)), job.open && badge('open'), job.held && badge('held'), why(job),
         h('a', { class: 'button action', href: address('tasks', '', { job: job.id }) }, 'Its tasks'),
+        mine && !job.finished_at && holdButton(path, Boolean(job.held), status.refresh),
         mine && !job.finished_at && actionButton('Cancel job', `Every task of ${job.id} will be ended.`, cancel),
         mine && job.state === 'FAIL' && (retries
           ? actionButton('Retry again', ['It has been retried already, as ', retries, '. A new job will run all that did not succeed here, even what has succeeded there.'], retry)
           : actionButton('Retry job', 'A new job will run the tasks that did not succeed.', retry))),
       retries && notice('warn', 'This job has been retried as ', retries, '.'),
       card('Progress', tally(job), h('div', 'inset', progress(job)), h('div', 'inline', facts({
-        Owner: job.owner, Submitted: when(job.submitted_at), [job.finished_at ? 'Took' : 'So far']: elapsed(job.submitted_at, job.finished_at),
+        Owner: job.owner, Team: job.team !== job.owner && job.team,
+        Submitted: when(job.submitted_at), [job.finished_at ? 'Took' : 'So far']: elapsed(job.submitted_at, job.finished_at),
+        'Core-hours': job.usage && number(job.usage.seconds.cpu / 3600),
+        'Used of its CPU': job.usage?.cpu_used !== undefined && percent(job.usage.cpu_used),
+        'Used of its memory': job.usage?.memory_used !== undefined && `at most ${percent(job.usage.memory_used)}`,
         'Retry of': link('jobs', job.retry_of),
         Skipped: Boolean(job.retry_of && job.counts.skipped) && `what had succeeded in ${job.retry_of}`,
       }))),

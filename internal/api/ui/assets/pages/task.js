@@ -7,6 +7,7 @@ import { call } from '../api.js';
 import { h } from '../dom.js';
 import { bytes, command, duration, elapsed, resources } from '../format.js';
 import { actionButton } from '../views/dialog.js';
+import { holdButton } from '../views/hold.js';
 import { Output } from '../views/output.js';
 import { empty, loaded, notice } from '../views/states.js';
 import { table } from '../views/table.js';
@@ -46,6 +47,8 @@ export function taskPage(visit) {
 
   return () => loaded(status, task => [
     h('div', { class: 'summary', key: 'summary' }, badge(standing(task)), why(task),
+      visit.coordinator && task.state === 'PENDING' && !task.job && !task.service && visit.mayChange(task.owner)
+        && holdButton(path, task.reason === 'held', status.refresh),
       !isFinal(task) && visit.mayChange(task.owner) && actionButton('Cancel task', `${task.id} will be ended, and not tried again.`, () => call(path, { method: 'DELETE' }).then(status.refresh))),
     task.unreachable && notice('warn', `${task.path} has gone silent. The task may well be running there still.`),
     h('div', 'columns',
@@ -86,6 +89,7 @@ function specCard({ spec, result }) {
 function details(task, coordinator) {
   return facts({
     Owner: task.owner,
+    Team: task.team !== task.owner && task.team,
     'Known to it as': task.task,
     Job: coordinator ? link('jobs', task.job) : task.job,
     Stage: coordinator && task.stage ? h('a', { href: address('tasks', '', { job: task.job, stage: task.stage }) }, task.stage) : task.stage,
