@@ -113,7 +113,8 @@ func (s *Scheduler) charge(a *Attempt) {
 func (s *Scheduler) chargeLate(r *tier.Report) {
 	if r.State.Final() {
 		s.book.Correct(r.ID, func(held *usage.Attempt) bool {
-			return r.Node != "" && !r.Refused && s.measure(held, r.Run, held.Start.Add(-time.Hour))
+			// One that is lost stays an estimate, but counts even if it was never heard to start.
+			return r.Reason == task.ReasonLost || (r.Node != "" && !r.Refused && s.measure(held, r.Run, held.Start.Add(-time.Hour)))
 		})
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/summary"
+
 	"github.com/tasktier/tasktier/task"
 )
 
@@ -33,25 +35,11 @@ func (t *Team) Held() task.Resources { return t.held }
 func (t *Team) Share() float64 { return cmp.Or(t.limits.Share, 1) }
 
 // Used is the team's part of the fleet, in the resource of which it holds the most.
-func (t *Team) Used() float64 { return dominant(t.held, t.table.fleet) }
+func (t *Team) Used() float64 { return summary.Dominant(t.held, t.table.fleet) }
 
 // Standing is how far the team has come toward its share, were it to hold so much more.
 func (t *Team) Standing(more task.Resources) float64 {
-	return dominant(t.held.Plus(more), t.table.fleet) / (t.Share() * t.factor)
-}
-
-func dominant(held, fleet task.Resources) float64 {
-	part := func(has, all int64) float64 {
-		if all == 0 {
-			return 0
-		}
-		return float64(has) / float64(all)
-	}
-	most := max(part(held.MilliCPU, fleet.MilliCPU), part(held.Memory, fleet.Memory))
-	for name, n := range held.Named {
-		most = max(most, part(n, fleet.Named[name]))
-	}
-	return most
+	return summary.Dominant(t.held.Plus(more), t.table.fleet) / (t.Share() * t.factor)
 }
 
 // Charge adds an attempt to what the team holds.

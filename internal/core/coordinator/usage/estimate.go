@@ -55,7 +55,7 @@ func (b *Book) stopExpecting(id string) {
 }
 
 // Correct takes the last word on an attempt. If it was expected, measure is given the estimate to
-// change, and reports whether it did.
+// change, and reports whether the result is to be recorded in its place.
 func (b *Book) Correct(id string, measure func(*Attempt) bool) {
 	e := b.open[id]
 	if e == nil {
