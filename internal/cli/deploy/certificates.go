@@ -26,11 +26,15 @@ const (
 
 // authority returns the fleet's authority, which it makes if there is none.
 func (w *writer) authority(cluster string) (*tls.Certificate, error) {
-	return w.pair(authorityCertificate, authorityKey, nil, &x509.Certificate{
+	return w.pair(authorityCertificate, authorityKey, nil, authorityTemplate(cluster))
+}
+
+func authorityTemplate(cluster string) *x509.Certificate {
+	return &x509.Certificate{
 		Subject:  pkix.Name{CommonName: "Tasktier " + cluster + " " + rand.Text()[:8]},
 		NotAfter: time.Now().Add(authorityLife),
 		KeyUsage: x509.KeyUsageCertSign, IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
-	})
+	}
 }
 
 // certify gives a host a certificate that names it alone, unless it has one.

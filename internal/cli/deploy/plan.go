@@ -13,22 +13,27 @@ import (
 // Plan describes a fleet: one coordinator over one cluster, with nodes in zones or directly below it.
 type Plan struct {
 	// Coordinator has the hosts of its replicas.
-	Coordinator []string
-	Cluster     Branch
-	Zones       []Branch
+	Coordinator []string `json:"coordinator"`
+	Cluster     Branch   `json:"cluster"`
+	Zones       []Branch `json:"zones,omitempty"`
 	// Port is the coordinator's, from which the others are counted.
-	Port int
+	Port int `json:"port"`
 	// ConfigDir is where a host's files will be, and DataDir holds its daemons' directories.
-	ConfigDir, DataDir string
+	ConfigDir string `json:"config_dir"`
+	DataDir   string `json:"data_dir"`
 	// TaskUser, unless empty, is who tasks run as.
-	TaskUser string
+	TaskUser string `json:"task_user"`
+	// Users and Teams are the coordinator's, by name.
+	Users map[string]Properties `json:"users,omitempty"`
+	Teams map[string]Properties `json:"teams,omitempty"`
 }
 
 // Branch is the cluster or a zone.
 type Branch struct {
-	Name string
+	Name string `json:"name"`
 	// Replicas and Nodes are hosts: IP addresses, or names in lower case.
-	Replicas, Nodes []string
+	Replicas []string `json:"replicas"`
+	Nodes    []string `json:"nodes,omitempty"`
 }
 
 const (
@@ -39,6 +44,7 @@ const (
 var (
 	// A name is also that of a file and of a systemd instance.
 	namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+	userPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,62}$`)
 	// The last label has a letter, so that a mistyped address is not taken for a name.
 	hostPattern = regexp.MustCompile(`^([a-z0-9][a-z0-9-]{0,62}\.)*([0-9][0-9-]*)?[a-z][a-z0-9-]*$`)
 )
@@ -76,7 +82,8 @@ func (p *Plan) Check() error {
 	if err := checkHosts(nodes); err != nil {
 		return fmt.Errorf("--nodes: %w", err)
 	}
-	return nil
+	_, err := p.checkSharing()
+	return err
 }
 
 func (p *Plan) branches() []Branch { return append([]Branch{p.Cluster}, p.Zones...) }

@@ -37,6 +37,9 @@ type Outcome struct {
 	// although the plan gives others. Their paths start at the directory.
 	Written   []string `json:"written"`
 	Differing []string `json:"differing"`
+	// Warnings is what the coordinator will say of its users and teams.
+	Warnings []string  `json:"warnings,omitempty"`
+	Rotation *Rotation `json:"rotation,omitempty"`
 }
 
 type writer struct {
@@ -44,14 +47,32 @@ type writer struct {
 	Outcome
 }
 
-// Write fills dir for a plan that has passed Check. It keeps every token, key, certificate and
-// properties file that is there, so it may be run again for more hosts.
+// Write fills dir for a plan that has passed Check, and saves the plan. It keeps every token, key,
+// certificate and properties file that is there, so it may be run again for more hosts.
 func Write(dir string, plan *Plan) (*Outcome, error) {
+	return write(dir, plan, func(*writer) error { return nil })
+}
+
+// write calls first once it has found no fault with the plan.
+func write(dir string, plan *Plan, first func(*writer) error) (*Outcome, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	w := &writer{dir: dir, Outcome: Outcome{Daemons: plan.daemons(), Written: []string{}, Differing: []string{}}}
+	last, err := Load(dir)
+	if err == nil {
+		w.Warnings, err = plan.checkSharing()
+	}
+	if err == nil {
+		err = w.checkPorts(last)
+	}
+	if err == nil {
+		err = first(w)
+	}
+	if err != nil {
+		return nil, err
+	}
 	shared, authority, err := w.secrets(plan)
 	if err != nil {
 		return nil, err
@@ -61,14 +82,14 @@ func Write(dir string, plan *Plan) (*Outcome, error) {
 		onHost[d.Host] = append(onHost[d.Host], d)
 	}
 	for _, host := range slices.Sorted(maps.Keys(onHost)) {
-		if err := errors.Join(w.certify(host, authority), w.host(host, onHost[host], shared)); err != nil {
+		if err := errors.Join(w.certify(host, authority), w.host(plan, onHost[host], shared)); err != nil {
 			return nil, err
 		}
 	}
 	environment := export("TASKTIER_URL", urls(w.Daemons[:len(plan.Coordinator)])) +
 		export("TASKTIER_TOKEN_FILE", filepath.Join(dir, coordinatorToken)) +
 		export("TASKTIER_CA_FILE", filepath.Join(dir, authorityCertificate))
-	return &w.Outcome, w.put(Environment, []byte(environment))
+	return &w.Outcome, errors.Join(w.put(Environment, []byte(environment)), w.dropFormerUsers(last, plan), w.save(plan))
 }
 
 // secrets returns the content of the files that hosts get copies of, and the authority.
@@ -82,8 +103,8 @@ func (w *writer) secrets(plan *Plan) (shared map[string][]byte, authority *tls.C
 		return nil, nil, err
 	}
 	shared = map[string][]byte{}
-	for _, file := range []string{coordinatorToken, treeToken} {
-		if shared[file], err = w.keepOrMake(file, func() ([]byte, error) { return []byte(rand.Text() + "\n"), nil }); err != nil {
+	for _, file := range plan.tokenFiles() {
+		if shared[file], err = w.keepOrMake(file, makeToken); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -91,16 +112,22 @@ func (w *writer) secrets(plan *Plan) (shared map[string][]byte, authority *tls.C
 	return shared, authority, err
 }
 
-func (w *writer) host(host string, daemons []*Daemon, shared map[string][]byte) error {
+func makeToken() ([]byte, error) { return []byte(rand.Text() + "\n"), nil }
+
+// host writes the files of the host that has these daemons.
+func (w *writer) host(plan *Plan, daemons []*Daemon, shared map[string][]byte) error {
+	host := daemons[0].Host
 	files := map[string][]byte{authorityCertificate: shared[authorityCertificate], treeToken: shared[treeToken]}
 	for _, d := range daemons {
-		file, planned := ofHost(host, d.File), []byte(d.properties.String())
-		found, err := w.keepOrMake(file, func() ([]byte, error) { return planned, nil })
-		if err != nil {
-			return err
+		var sharing []byte
+		if d.tokenFile == coordinatorToken {
+			sharing = plan.sharing()
+			for user := range plan.Users {
+				files[userTokenCopy(user)] = shared[UserToken(user)]
+			}
 		}
-		if !bytes.Equal(found, planned) {
-			w.Differing = append(w.Differing, file)
+		if err := w.properties(ofHost(host, d.File), []byte(d.properties.String()), sharing); err != nil {
+			return err
 		}
 		files[d.tokenFile], files[unitList] = shared[d.tokenFile], append(files[unitList], d.Unit+"\n"...)
 	}
@@ -110,6 +137,22 @@ func (w *writer) host(host string, daemons []*Daemon, shared map[string][]byte) 
 		}
 	}
 	return nil
+}
+
+// properties writes a daemon's file if there is none, and otherwise only its users and teams.
+func (w *writer) properties(file string, planned, sharing []byte) error {
+	found, err := w.keepOrMake(file, func() ([]byte, error) { return slices.Concat(planned, sharing), nil })
+	if err != nil {
+		return err
+	}
+	before, after, err := cutSharing(found)
+	if err != nil {
+		return fmt.Errorf("%s: %w", filepath.Join(w.dir, file), err)
+	}
+	if !bytes.Equal(slices.Concat(before, after), planned) {
+		w.Differing = append(w.Differing, file)
+	}
+	return w.put(file, slices.Concat(before, sharing, after))
 }
 
 func ofHost(host, file string) string { return filepath.Join(hostsDir, host, file) }
