@@ -2,11 +2,13 @@ package client
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -27,6 +29,8 @@ type Problem struct {
 	Detail string `json:"detail"`
 	// Field is the part of the request that is at fault, such as "resources.cpu".
 	Field string `json:"field,omitempty"`
+	// Foreign means that the reply was not a daemon's, but that of a proxy or some other server.
+	Foreign bool `json:"-"`
 
 	retryAfter time.Duration
 }
@@ -61,12 +65,35 @@ func readProblem(reply *http.Response) *Problem {
 	if json.Unmarshal(body, p) != nil || p.Error() == "" {
 		p = &Problem{
 			Title:  http.StatusText(reply.StatusCode),
-			Detail: fmt.Sprintf("%s answered %s: %.200q", reply.Request.URL.Host, reply.Status, strings.TrimSpace(string(body))),
+			Detail: fmt.Sprintf("%s answered %s, but not as a Tasktier daemon does: %.200q", reply.Request.URL.Host, reply.Status, strings.TrimSpace(string(body))),
 		}
 	}
-	p.Status = reply.StatusCode
+	// A daemon repeats the status in the body.
+	p.Status, p.Foreign = reply.StatusCode, p.Status != reply.StatusCode
 	if seconds, err := strconv.ParseUint(reply.Header.Get("Retry-After"), 10, 16); err == nil {
 		p.retryAfter = time.Duration(seconds) * time.Second
 	}
 	return p
+}
+
+// blameProxy names the proxy, if one gave a reply that is no daemon's. It cannot see into HTTPS.
+func (c *Client) blameProxy(p *Problem, reply *http.Response) *Problem {
+	if transport, ok := c.http.Transport.(*http.Transport); ok && transport.Proxy != nil && p.Foreign && reply.TLS == nil {
+		if proxy, _ := transport.Proxy(reply.Request); proxy != nil {
+			p.Detail = proxyDetail(proxy, reply, reply.Request.URL.Host)
+		}
+	}
+	return p
+}
+
+// checkTunnel makes a Problem of a proxy's refusal to connect, which would be a bare "Forbidden".
+func checkTunnel(_ context.Context, proxy *url.URL, request *http.Request, reply *http.Response) error {
+	if reply.StatusCode == http.StatusOK {
+		return nil
+	}
+	return &Problem{Status: reply.StatusCode, Title: http.StatusText(reply.StatusCode), Detail: proxyDetail(proxy, reply, request.Host), Foreign: true}
+}
+
+func proxyDetail(proxy *url.URL, reply *http.Response, daemon string) string {
+	return fmt.Sprintf("the proxy %s answered %s for %s", proxy.Host, reply.Status, daemon)
 }

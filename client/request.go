@@ -134,7 +134,7 @@ func (c *Client) send(ctx context.Context, base string, r request, body []byte) 
 		return reply, err
 	}
 	defer reply.Body.Close()
-	return nil, readProblem(reply)
+	return nil, c.blameProxy(readProblem(reply), reply)
 }
 
 // final marks an error that another try would not mend.

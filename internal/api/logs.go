@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -61,7 +62,11 @@ func (l logs) ofTask(c *Call, w io.Writer) error {
 		return err
 	}
 	stream := cmp.Or(c.Text(streamParam), string(runner.Stdout))
-	return c.withArchive(w, id, where.Attempt, stream, func(w io.Writer) error { return l.ofAttempt(c, w, where) })
+	err = c.withArchive(w, id, where.Attempt, stream, func(w io.Writer) error { return l.ofAttempt(c, w, where) })
+	if p, ok := errors.AsType[*Problem](err); ok && p.Status == http.StatusServiceUnavailable {
+		return problem(p.Status, "the output is kept on %s, and cannot be read now: %s", where.Path, p.Detail)
+	}
+	return err
 }
 
 func (l logs) ofAttempt(c *Call, w io.Writer, where tier.Location) error {

@@ -74,7 +74,7 @@ func problemOf(err error) *Problem {
 	case errors.Is(err, task.ErrOverloaded):
 		return problem(http.StatusTooManyRequests, "%v", err)
 	case errors.Is(err, loop.ErrNotLeader), errors.Is(err, store.ErrNotLeader), errors.Is(err, store.ErrClosed):
-		return problem(http.StatusServiceUnavailable, "there is no leader at the moment, and nothing was changed; try again")
+		return problem(http.StatusServiceUnavailable, "there is no leader at the moment, and nothing was changed; try again, and check that most replicas are running")
 	case errors.Is(err, loop.ErrUnknown), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return problem(http.StatusServiceUnavailable, "%v; %s", err, mayHaveHappened)
 	}

@@ -97,8 +97,12 @@ func (t *target) advise(err error) string {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, misnamed := errors.AsType[x509.HostnameError](err)
 	flaw, invalid := errors.AsType[x509.CertificateInvalidError](err)
-	advice := ""
+	text, advice := err.Error(), ""
 	switch {
+	case refused && strings.Contains(problem.Detail, "HTTP request to an HTTPS server"):
+		advice = "Start its URL with https://."
+	case refused && problem.Foreign:
+		advice = "Check the URL, and any proxy on the way: one that HTTP_PROXY or HTTPS_PROXY names is left out for the hosts in NO_PROXY."
 	case refused && problem.Status == http.StatusUnauthorized && t.token == "":
 		advice = "Set TASKTIER_TOKEN or give --token-file. A daemon that was given no token keeps one in the file 'token' of its data.dir."
 	case refused && problem.Status == http.StatusUnauthorized:
@@ -111,14 +115,13 @@ func (t *target) advise(err error) string {
 		advice = "Give the authority that signed the daemon's certificate with --ca-file or TASKTIER_CA_FILE."
 	case errors.Is(err, http.ErrSchemeMismatch):
 		advice = "That daemon has no certificate: start its URL with http://."
-	case refused && strings.Contains(problem.Detail, "HTTP request to an HTTPS server"):
-		advice = "Start its URL with https://."
 	case errors.Is(err, client.ErrUnavailable) && refused:
-		advice = "Check that most of its replicas are running."
+		// The daemon did answer, and knows best what it lacks: a leader, a disk, or a tier below it.
+		text = strings.Replace(text, client.ErrUnavailable.Error()+": ", "", 1)
 	case errors.Is(err, client.ErrUnavailable):
 		advice = "Check that a daemon is running at " + t.url + "."
 	case errors.Is(err, task.ErrOverloaded):
 		advice = "Try again once some work has finished."
 	}
-	return strings.TrimSpace(err.Error() + "\n" + advice)
+	return strings.TrimSpace(text + "\n" + advice)
 }
