@@ -41,6 +41,8 @@ type Core interface {
 type Master interface {
 	Core
 	Drain(tier.Drain)
+	Orphans() []tier.AbsentOwner
+	EndOrphans(caller tier.Caller, owner string) ([]tier.AbsentOwner, error)
 }
 
 // Pool is what the API needs of the core of a branch that has a provider.

@@ -66,6 +66,7 @@ func NewCoordinator[C Coordinator](config Config, loop Loop[C]) *Server {
 	s := newServer(config, view(loop, func(c C) Core { return c }))
 	coordinator := view(loop, func(c C) Coordinator { return c })
 	s.addDrain(nil)
+	s.addOrphans(nil)
 	s.addPool(nil)
 	s.addJobs(coordinator)
 	s.addServices(coordinator)
@@ -79,7 +80,9 @@ func NewCoordinator[C Coordinator](config Config, loop Loop[C]) *Server {
 // NewBranch returns the server of a branch. With no provider, pool is nil.
 func NewBranch[C Master](config Config, loop Loop[C], pool func(C) Pool) *Server {
 	s := newServer(config, view(loop, func(c C) Core { return c }))
-	s.addDrain(view(loop, func(c C) Master { return c }))
+	master := view(loop, func(c C) Master { return c })
+	s.addDrain(master)
+	s.addOrphans(master)
 	if pool == nil {
 		s.addPool(nil)
 	} else {
@@ -92,7 +95,9 @@ func NewBranch[C Master](config Config, loop Loop[C], pool func(C) Pool) *Server
 // NewLeaf returns the server of a leaf, whose attempts' output is with the runner.
 func NewLeaf[C Master](config Config, loop Loop[C], output runner.Runner) *Server {
 	s := newServer(config, view(loop, func(c C) Core { return c }))
-	s.addDrain(view(loop, func(c C) Master { return c }))
+	master := view(loop, func(c C) Master { return c })
+	s.addDrain(master)
+	s.addOrphans(master)
 	s.addLogs(output)
 	return s
 }

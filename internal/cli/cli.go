@@ -95,7 +95,7 @@ the tree that 'tierctl dev' runs on this machine.`,
 			a.teamsCommand(), a.usageCommand(), a.sqlCommand(), a.uiCommand(),
 		}},
 		{"Look after the fleet:", []*cobra.Command{
-			a.devCommand(), a.initCommand(), a.drainCommand(), a.poolCommand(), a.replicasCommand(), a.backupCommand(), a.keepaliveCommand(),
+			a.devCommand(), a.initCommand(), a.drainCommand(), a.poolCommand(), a.replicasCommand(), a.backupCommand(), a.orphansCommand(), a.keepaliveCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -97,12 +97,13 @@ type Ledger[L any] struct {
 	// live counts the attempts that are not final, and fenced those of them that need a lease.
 	live, fenced int
 
-	uplinks []*uplink[L]
-	parent  *uplink[L]
-	lease   lease
-	drain   tier.Drain
-	summary tier.Summary
-	stocked bool
+	uplinks   []*uplink[L]
+	parent    *uplink[L]
+	forgotten map[string]*forgotten
+	lease     lease
+	drain     tier.Drain
+	summary   tier.Summary
+	stocked   bool
 }
 
 // Open loads a ledger.
@@ -121,6 +122,7 @@ func Open[L any](j *journal.Journal, boot tier.Boot, settings tier.Settings) (*L
 	err = cmp.Or(
 		journal.Load(boot, drainKey, &l.drain),
 		l.loadRosters(boot),
+		l.loadForgotten(boot),
 		journal.Each(boot, uplinkPrefix, func(_ string, u *uplink[L]) { l.addUplink(u) }),
 		journal.Each(boot, workPrefix, func(key string, w *sharedWork) { works[key], l.works[w.Origin] = w, w }),
 		journal.Each(boot, attemptPrefix, func(key string, a *Attempt[L]) {

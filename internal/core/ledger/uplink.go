@@ -65,7 +65,10 @@ func (l *Ledger[L]) uplink(id string) *uplink[L] {
 // Connected takes a connection from above.
 func (l *Ledger[L]) Connected(peer tier.Peer) error {
 	u := l.uplink(peer.ID)
+	isNew := u == nil
 	switch {
+	case l.forgotten[peer.ID] != nil:
+		return l.refuseForgotten(peer)
 	case peer.ID == l.j.ID:
 		return errors.New("a tier master cannot be its own parent; check tier.parent")
 	case u != nil && u.User != peer.Caller.Name && !peer.Caller.Admin:
@@ -82,6 +85,9 @@ func (l *Ledger[L]) Connected(peer tier.Peer) error {
 	l.j.PutLater(uplinkPrefix+u.ID, u)
 	if peer.Kind == tier.Branch && l.parent != u {
 		l.changeParent(u)
+	}
+	if isNew {
+		l.warnOfOrphans(u)
 	}
 	return nil
 }
