@@ -75,3 +75,14 @@ func (a *app) noteRetries(ctx context.Context, c *client.Client, job task.JobSta
 		a.screen.note("warning: %s was retried already, as %s, which is %s; this runs again all that did not succeed in %[1]s", job.ID, retry.ID, retry.State)
 	}
 }
+
+// noteRepeats says how many tasks of a batch had run by the time that it was taken.
+func (a *app) noteRepeats(batch []task.Status) {
+	ran := slices.DeleteFunc(slices.Clone(batch), func(s task.Status) bool { return !s.State.Final() || s.StartedAt.IsZero() })
+	if len(ran) > 0 {
+		a.noteRepeat(ran[0].ID, ran[0].State, ran[0].SubmittedAt, ran[0].FinishedAt)
+	}
+	if len(ran) > 1 {
+		a.screen.note("the same holds for %s of the batch", plural(len(ran)-1, "other task"))
+	}
+}

@@ -83,6 +83,7 @@ func (a *app) send(ctx context.Context, c *client.Client, d taskfile.Document, w
 		return []work{{task: status}}, err
 	case d.Batch != nil:
 		statuses, err := c.SubmitBatch(ctx, d.Batch)
+		a.noteRepeats(statuses)
 		for _, status := range statuses {
 			sent = append(sent, work{task: status})
 		}

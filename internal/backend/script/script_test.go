@@ -51,3 +51,16 @@ func TestEveryShellGivesTheSameVerdict(t *testing.T) {
 		}
 	}
 }
+
+func TestARelativeDirIsMadeBelowTaskDir(t *testing.T) {
+	launch := leaf.Launch{Command: []string{"sh", "-c", `[ . -ef "$TASK_DIR/it's/b" ]`}, Dir: "it's/b"}
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "script"), Render(managed.Work{Launch: launch}, Options{}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	run := exec.Command("sh", "script")
+	run.Dir, run.SysProcAttr = dir, &syscall.SysProcAttr{Setpgid: true}
+	if said, err := run.CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, said)
+	}
+}

@@ -21,12 +21,16 @@ const (
 	Setup tier.Capability = "setup"
 )
 
+// RelativeDir is a dir below TASK_DIR. The first release took it from the root.
+const RelativeDir tier.Capability = "relative_dir"
+
 // Known is what this release's daemons say in their greetings, and its branches pass on.
 func Known() []tier.Capability {
 	return []tier.Capability{
 		Files,
 		Setup,
 		Stdin,
+		RelativeDir,
 		Gangs,
 		summary.NoImages,
 	}
@@ -42,6 +46,9 @@ func Required(spec *task.Spec) (required []tier.Capability) {
 	}
 	if len(spec.Setup) > 0 {
 		required = append(required, Setup)
+	}
+	if spec.Dir != "" && spec.Dir[0] != '/' {
+		required = append(required, RelativeDir)
 	}
 	return required
 }

@@ -49,7 +49,7 @@ export function frame(visit, { title, content, signOut }) {
       h('nav', { 'aria-label': 'Sections' }, sections.map(section =>
         h('a', { href: address(section.name), 'aria-current': section === here && 'page' }, icon(section.icon), section.title))),
       h('div', 'tools',
-        h('div', { id: 'user', class: 'user' }, 'Signed in as ', h('strong', {}, visit.daemon.user), ` (${visit.daemon.role})`),
+        h('div', { id: 'user', class: 'user' }, h('span', 'minor', 'Signed in as '), h('strong', {}, visit.daemon.user), ` (${visit.daemon.role})`),
         h('button', { id: 'theme', onclick: switchTheme }, icon('M16 12A7 7 0 0 1 8 4a6.5 6.5 0 1 0 8 8z'), h('span', {}, 'Light or dark')),
         h('button', { id: 'sign-out', onclick: () => signOut() }, icon('M8 4H4v12h4M9 10h8M14 7l3 3-3 3'), h('span', {}, 'Sign out')))),
     h('main', { tabindex: -1, key: location.pathname },
