@@ -202,6 +202,8 @@ func TestSpeculationHalvesAJobWithASlowNode(t *testing.T) {
 		w.Run(time.Second)
 		job := array("j", 64, task.Spec{Command: sim.Command(0)})
 		job.Stages[0].Speculate = speculate
+		// What fits no node wants none of the room.
+		c.Submit(&task.Spec{Command: sim.Command(0), Resources: task.Request(sim.Cores(99))})
 		c.SubmitJob(job)
 		w.RunUntil(100*time.Millisecond, time.Hour, func() bool { status, _ := c.Coordinator().Job("j"); return status.State.Final() })
 		took := w.Now - time.Second

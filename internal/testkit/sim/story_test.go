@@ -185,6 +185,8 @@ func (s *story) read(command string, at *sim.Daemon, names []string) bool {
 		for _, w := range at.Coordinator().Queue() {
 			s.Tell("%s", words(w.Count, w.Reason, w.Message))
 		}
+	case "tree":
+		s.Tell("%d running", at.Tasks().Tree().Running)
 	case "job":
 		job, err := at.Coordinator().Job(names[0])
 		if err != nil {

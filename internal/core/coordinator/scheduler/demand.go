@@ -14,9 +14,9 @@ import (
 const (
 	// maxDemands bounds the shapes that one tier is told of.
 	maxDemands = 32
-	// A queue of more than shortQueue lines is sampled every sampleEvery, as far as sampleDepth of them.
+	// A queue of more than shortQueue lines is sampled once a millisecond for each, or else once a second,
+	// and as far as sampleDepth of them.
 	shortQueue, sampleDepth = 64, 4096
-	sampleEvery             = 100 * time.Millisecond
 )
 
 // sampling is the classes that tiers may be told of.
@@ -30,9 +30,10 @@ type sampling struct {
 // sampleQueue picks each user's first, then each user's second,
 // and so on, so that one user's many shapes hide nobody else's.
 func (s *Scheduler) sampleQueue(changed bool) {
-	if s.queue.Len() > shortQueue && s.j.Now.Sub(s.sampledAt) < sampleEvery {
+	due := s.sampledAt.Add(min(time.Duration(s.queue.Len())*time.Millisecond, time.Second))
+	if s.queue.Len() > shortQueue && s.j.Now.Before(due) {
 		if changed {
-			s.resample.SetBy(s.sampledAt.Add(sampleEvery))
+			s.resample.SetBy(due)
 		}
 		return
 	}
