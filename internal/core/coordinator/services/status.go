@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tasktier/tasktier/internal/core/budget"
+	"github.com/tasktier/tasktier/internal/core/history"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/task"
 )
@@ -32,6 +33,21 @@ func (c *Controller) Services() []task.ServiceStatus {
 
 // haltedFormat begins a service's Halted.
 const haltedFormat = "the roll to revision %d has stopped, because %s failed:"
+
+// ServicePage returns a page of services, by name, and the next page's cursor.
+func (c *Controller) ServicePage(f task.Filter) (page []task.ServiceStatus, next string) {
+	names := slices.Sorted(maps.Keys(c.services))
+	first, _ := slices.BinarySearch(names, f.Cursor)
+	var meter budget.Meter
+	for _, name := range names[first:] {
+		if len(page) == history.Limit(f) || meter.Full() {
+			return page, name
+		}
+		page = append(page, c.serviceStatus(c.services[name]))
+		meter.Add(&page[len(page)-1])
+	}
+	return page, ""
+}
 
 func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 	status := task.ServiceStatus{
