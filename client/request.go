@@ -35,6 +35,9 @@ type request struct {
 	hold time.Duration
 	// removes says that a 404 is success if an earlier try may have worked.
 	removes bool
+	// raw, unless nil, is a body of rawBytes that is sent as it is, for one try.
+	raw      io.Reader
+	rawBytes int64
 }
 
 // path joins escaped segments under /v1.
@@ -128,6 +131,10 @@ func (c *Client) send(ctx context.Context, base string, r request, body []byte) 
 	}
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
+	}
+	if r.raw != nil && r.rawBytes > 0 {
+		req.Body, req.GetBody, req.ContentLength = io.NopCloser(r.raw), nil, r.rawBytes
+		req.Header.Set("Content-Type", "application/octet-stream")
 	}
 	reply, err := c.http.Do(req)
 	if err != nil || reply.StatusCode/100 == 2 {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -202,11 +203,15 @@ func (a *app) runArray(ctx context.Context, spec task.Spec, o runOptions) error 
 			if tooMany && !a.json {
 				a.screen.note("the output of so many tasks is not printed; 'tierctl logs %s' or --output all prints it", id)
 			}
-			if job, err = a.followJob(ctx, c, job, o.array.output != "none" && !tooMany && !a.json); err != nil {
+			fetchErr, err := a.fetchBeside(ctx, c, job, o.files, func() (err error) {
+				job, err = a.followJob(ctx, c, job, o.array.output != "none" && !tooMany && !a.json)
+				return err
+			})
+			if err != nil {
 				return err
 			}
 			a.noteJobEnd(job, plan.origin)
-			if err := a.print(job); err != nil {
+			if err := cmp.Or(a.print(job), fetchErr); err != nil {
 				return err
 			}
 			return exitCodeOf(task.Run{State: job.State})

@@ -87,7 +87,7 @@ the tree that 'tierctl dev' runs on this machine.`,
 		commands []*cobra.Command
 	}{
 		{"Run work:", []*cobra.Command{
-			a.runCommand(), a.submitCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand(),
+			a.runCommand(), a.submitCommand(), a.waitCommand(), a.fetchCommand(), a.cancelCommand(), a.retryCommand(),
 			a.holdCommand(), a.releaseCommand(), a.updateCommand(), a.serviceCommand(), a.scheduleCommand(),
 		}},
 		{"Look at it:", []*cobra.Command{

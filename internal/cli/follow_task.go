@@ -38,7 +38,7 @@ func (n *waitNotes) line(id string, reason task.Reason, message string) []string
 func (a *app) followTask(ctx context.Context, c *client.Client, status task.Status, echo bool) (task.Status, error) {
 	defer a.screen.show()
 	group, ctx := errgroup.WithContext(ctx)
-	echoes := &attemptEchoes{app: a, client: c, group: group}
+	echoes := &attemptEchoes{app: a, client: c, group: group, hasSetup: status.Spec != nil && len(status.Spec.Setup) > 0}
 	group.Go(func() (err error) {
 		notes := waitNotes{screen: a.screen}
 		for id := status.ID; ; {
@@ -71,9 +71,10 @@ func (a *app) followTask(ctx context.Context, c *client.Client, status task.Stat
 
 // attemptEchoes prints the output of a task's attempts, one after another.
 type attemptEchoes struct {
-	app    *app
-	client *client.Client
-	group  *errgroup.Group
+	app      *app
+	client   *client.Client
+	group    *errgroup.Group
+	hasSetup bool
 	// started is the number of the last attempt that was taken up; done is closed once its output
 	// has been printed, and abandon gives up on that.
 	started int
@@ -111,7 +112,8 @@ func (e *attemptEchoes) start(ctx context.Context, id string, attempt task.Attem
 			e.app.screen.note("%s: attempt %d was %s; attempt %d is on %s",
 				id, last.Number, outcome(last.State, last.Reason, last.Message), attempt.Number, attempt.Path)
 		}
-		if attempt.Reason == task.ReasonStartFailed {
+		// Only a set-up prints anything before the start.
+		if attempt.Reason == task.ReasonStartFailed && !e.hasSetup {
 			return nil
 		}
 		screen := e.app.screen

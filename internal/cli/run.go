@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 type runOptions struct {
 	spec   specFlags
 	array  arrayFlags
+	files  fileFlags
 	detach bool
 }
 
@@ -36,6 +38,7 @@ and tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
   tierctl run --cpu 4 --memory 8GiB --dir /srv/wiki -- make index
   tierctl run --count 100 -- sh -c 'echo part $TASK_INDEX of $TASK_COUNT'
   find "$PWD" -name '*.log' -print0 | tierctl run -0 --each-line - -- gzip {}
+  tierctl run --count 50 --send . --fetch model.npz --to results -- python3 fit.py
   tierctl run --each-line commands.txt
   tierctl run --grid lr=0.1,0.01 --grid depth=2,4 -- train --lr {lr} --depth {depth}
   id=$(tierctl run --detach -- sleep 600)
@@ -45,6 +48,7 @@ and tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
 	flags.SetInterspersed(false)
 	o.spec.add(flags)
 	o.array.add(flags)
+	o.files.add(flags)
 	flags.BoolVarP(&o.detach, "detach", "d", false, "print the id and return at once")
 	cmd.MarkFlagsMutuallyExclusive("count", "each-line", "grid")
 	cmd.RunE = local(func(ctx context.Context, args []string) error {
@@ -58,13 +62,16 @@ and tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
 		if o.array.null && o.array.eachLine == "" {
 			return misusef("-0 says how the list of --each-line is split, so it needs that flag")
 		}
+		if err := a.applyFiles(ctx, flags, o, &spec); err != nil {
+			return err
+		}
 		if flags.Changed("count") || flags.Changed("each-line") || flags.Changed("grid") {
 			return a.runArray(ctx, spec, o)
 		}
 		if flags.Changed("output") || flags.Changed("max-parallel") {
 			return misusef("--output and --max-parallel are for arrays, so they need --count, --each-line or --grid")
 		}
-		return a.runTask(ctx, spec, o.detach)
+		return a.runTask(ctx, spec, o)
 	})
 	return cmd
 }
@@ -116,7 +123,7 @@ func (a *app) own(ctx context.Context, work owned) error {
 	return context.Cause(running)
 }
 
-func (a *app) runTask(ctx context.Context, spec task.Spec, detach bool) error {
+func (a *app) runTask(ctx context.Context, spec task.Spec, o runOptions) error {
 	var status task.Status
 	return a.own(ctx, owned{
 		submit: func(ctx context.Context, c *client.Client) (_ string, err error) {
@@ -124,7 +131,7 @@ func (a *app) runTask(ctx context.Context, spec task.Spec, detach bool) error {
 			return status.ID, err
 		},
 		follow: func(ctx context.Context, c *client.Client, id string) (err error) {
-			if detach {
+			if o.detach {
 				return a.printSubmitted(status, status.ID, status.Run)
 			}
 			// With --json the status is the output, and the task's own would garble it.
@@ -134,7 +141,7 @@ func (a *app) runTask(ctx context.Context, spec task.Spec, detach bool) error {
 			if status.State == task.Fail && status.Reason != task.ReasonExitCode {
 				a.screen.note("%s: %s", id, outcome(status.State, status.Reason, status.Message))
 			}
-			if err := a.print(status); err != nil {
+			if err := cmp.Or(a.fetchFinished(ctx, c, status, o.files), a.print(status)); err != nil {
 				return err
 			}
 			return exitCodeOf(status.Run)

@@ -77,6 +77,7 @@ func taskFields(s task.Status) *table {
 	if s.PeakRSSBytes > 0 {
 		t.field("used", fmt.Sprintf("%s of CPU, at most %s of memory", span(time.Duration(s.CPUTimeMS)*time.Millisecond), task.Size(s.PeakRSSBytes)))
 	}
+	describeFiles(t, s)
 	t.field("result", string(s.Result))
 	return t
 }

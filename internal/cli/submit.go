@@ -56,9 +56,15 @@ func (a *app) submit(ctx context.Context, file string, o submitOptions) error {
 		}
 	}
 	if o.dryRun {
+		if err := a.sendNamed(ctx, nil, name, documents); err != nil {
+			return err
+		}
 		return a.printDocuments(documents)
 	}
 	c, err := a.target.connect(briefly)
+	if err == nil {
+		err = a.sendNamed(ctx, c, name, documents)
+	}
 	if err != nil {
 		return err
 	}

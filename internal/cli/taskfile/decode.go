@@ -25,6 +25,7 @@ type decoder struct {
 	budget int
 	// doubts become the document's warnings.
 	doubts []error
+	sends  []Send
 }
 
 func invalid(field, format string, args ...any) error {
@@ -116,7 +117,7 @@ func (d *decoder) item(node *yaml.Node, into reflect.Value, field string) error 
 
 func (d *decoder) list(node *yaml.Node, into reflect.Value, field string) error {
 	if node.Kind != yaml.SequenceNode {
-		if node.Kind == yaml.ScalarNode && strings.HasSuffix(field, "command") {
+		if node.Kind == yaml.ScalarNode && (strings.HasSuffix(field, "command") || strings.HasSuffix(field, "setup")) {
 			return invalid(field, `must be a list of arguments, since no shell splits it; for a shell, write ["sh", "-c", %.80q]`, node.Value)
 		}
 		return invalid(field, "must be a list, such as [a, b]")
@@ -177,6 +178,11 @@ func (d *decoder) member(name string, value *yaml.Node, into reflect.Value, fiel
 	for i := range names {
 		if names[i], _, _ = strings.Cut(into.Type().Field(i).Tag.Get("json"), ","); names[i] == name {
 			return d.decode(value, into.Field(i), join(field, name))
+		}
+	}
+	if spec, isTask := into.Addr().Interface().(*task.Spec); isTask {
+		if names = append(names, "send"); name == "send" {
+			return d.send(value, spec, join(field, name))
 		}
 	}
 	if meant := spelling.Closest(name, names); meant != "" {

@@ -26,6 +26,8 @@ type Document struct {
 	Schedule *task.Schedule `json:",omitempty"`
 	// Warnings name values that are valid, but hardly what was meant.
 	Warnings []string `json:"-"`
+	// Sends point into the document.
+	Sends []Send `json:"-"`
 }
 
 // Parse returns every document of a file, or an error that names the file, line and field.
@@ -51,6 +53,7 @@ func Parse(file string, data []byte, serviceName string) ([]Document, error) {
 		if documents[i], err = d.document(root, serviceName); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", file, d.lineOf(err), err)
 		}
+		documents[i].Sends = d.sends
 		for _, doubt := range d.doubts {
 			documents[i].Warnings = append(documents[i].Warnings, fmt.Sprintf("%s:%d: %v", file, d.lineOf(doubt), doubt))
 		}
