@@ -91,7 +91,7 @@ the tree that 'tierctl dev' runs on this machine.`,
 			a.holdCommand(), a.releaseCommand(), a.updateCommand(), a.serviceCommand(), a.scheduleCommand(),
 		}},
 		{"Look at it:", []*cobra.Command{
-			a.lsCommand(), a.statusCommand(), a.logsCommand(), a.whyCommand(), a.eventsCommand(), a.treeCommand(),
+			a.lsCommand(), a.statusCommand(), a.logsCommand(), a.execCommand(), a.cpCommand(), a.whyCommand(), a.eventsCommand(), a.treeCommand(),
 			a.teamsCommand(), a.usageCommand(), a.sqlCommand(), a.uiCommand(),
 		}},
 		{"Look after the fleet:", []*cobra.Command{

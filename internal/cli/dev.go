@@ -75,10 +75,10 @@ func (o devOptions) complete() (devtree.Options, error) {
 			return o.Options, ofFlag("--set", err)
 		}
 	}
-	settings := []string{"node.cpu=" + o.nodeCPU, "node.memory=" + o.nodeMemory}
+	settings := []string{"node.runtime=runc", "node.cpu=" + o.nodeCPU, "node.memory=" + o.nodeMemory}
 	if o.poolMax > 0 {
 		settings = append(settings,
-			"routes.default.when_full=grow,wait", "pool.provider=process", "pool.idle_after="+o.poolIdleAfter,
+			"routes.default.when_full=grow,wait", "pool.provider=process", "pool.node.set.node.runtime=runc", "pool.idle_after="+o.poolIdleAfter,
 			"pool.min="+strconv.Itoa(o.poolMin), "pool.max="+strconv.Itoa(o.poolMax),
 			"pool.node.cpu="+cmp.Or(o.nodeCPU, strconv.Itoa(runtime.NumCPU())), "pool.node.memory="+cmp.Or(o.nodeMemory, "4GiB"))
 	}

@@ -41,6 +41,8 @@ and tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
   tierctl run --count 50 --send . --fetch model.npz --to results -- python3 fit.py
   tierctl run --each-line commands.txt
   tierctl run --grid lr=0.1,0.01 --grid depth=2,4 -- train --lr {lr} --depth {depth}
+  tierctl run -i --image alpine:3 -- sort < names.txt
+  tierctl run -it -- bash
   id=$(tierctl run --detach -- sleep 600)
   tierctl run --after "$id" -- echo slept`,
 	}
@@ -58,6 +60,12 @@ and tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
 		spec, err := o.spec.build(flags, args)
 		if err != nil {
 			return misuse{err}
+		}
+		if err := checkStdin(flags, &spec); err != nil {
+			return err
+		}
+		if !spec.Stdin && o.array.eachLine == "" {
+			defer a.noteUnreadInput()()
 		}
 		if o.array.null && o.array.eachLine == "" {
 			return misusef("-0 says how the list of --each-line is split, so it needs that flag")
@@ -82,6 +90,8 @@ type owned struct {
 	submit func(context.Context, *client.Client) (id string, err error)
 	follow func(ctx context.Context, c *client.Client, id string) error
 	cancel func(ctx context.Context, c *client.Client, id string) error
+	// signals interrupt it too.
+	signals []os.Signal
 }
 
 func (a *app) own(ctx context.Context, work owned) error {
@@ -96,7 +106,7 @@ func (a *app) own(ctx context.Context, work owned) error {
 	// With SIGPIPE caught, a reader that has gone is an error here and not a silent death that
 	// would leave the work running.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	running, stop := interruptible(ctx)
+	running, stop := interruptible(ctx, work.signals...)
 	defer stop(nil)
 	// An interrupt does not cut the submission short, or the cancel could overtake it.
 	id, err := work.submit(ctx, brief)
@@ -125,7 +135,12 @@ func (a *app) own(ctx context.Context, work owned) error {
 
 func (a *app) runTask(ctx context.Context, spec task.Spec, o runOptions) error {
 	var status task.Status
+	var signals []os.Signal
+	if spec.Stdin {
+		signals = []os.Signal{syscall.SIGHUP, syscall.SIGQUIT} // It cannot go on without tierctl.
+	}
 	return a.own(ctx, owned{
+		signals: signals,
 		submit: func(ctx context.Context, c *client.Client) (_ string, err error) {
 			status, err = a.submitTask(ctx, c, spec)
 			return status.ID, err
@@ -135,7 +150,12 @@ func (a *app) runTask(ctx context.Context, spec task.Spec, o runOptions) error {
 				return a.printSubmitted(status, status.ID, status.Run)
 			}
 			// With --json the status is the output, and the task's own would garble it.
-			if status, err = a.followTask(ctx, c, status, !a.json); err != nil {
+			if spec.Stdin {
+				status, err = a.followFeeding(ctx, c, status, spec.TTY)
+			} else {
+				status, err = a.followTask(ctx, c, status, !a.json)
+			}
+			if err != nil {
 				return err
 			}
 			if status.State == task.Fail && status.Reason != task.ReasonExitCode {

@@ -33,7 +33,9 @@ func (f *specFlags) add(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "set `NAME=VALUE`, or with NAME alone pass on yours (repeatable)")
 	flags.StringArrayVar(&f.labels, "label", nil, "label the task with `NAME=VALUE` (repeatable)")
 	flags.StringVar(&f.spec.Dir, "dir", "", "the working `DIRECTORY` on the node (default a fresh one)")
-	flags.StringVar(&f.spec.Image, "image", "", "the container image, for tiers that run containers")
+	flags.StringVar(&f.spec.Image, "image", "", "run it in a container of this `IMAGE`")
+	flags.BoolVarP(&f.spec.Stdin, "stdin", "i", false, "send it this standard input; it is then never retried or rerun")
+	flags.BoolVarP(&f.spec.TTY, "tty", "t", false, "with -i, give it a terminal")
 	flags.StringSliceVar(&f.spec.After, "after", nil, "wait for the task or job with this `ID` to succeed, and fail if it does not (repeatable)")
 	flags.StringVar(&f.spec.Route, "route", "", "the coordinator's route to take")
 	flags.IntVar(&f.priority, "priority", 0, "higher goes first (default the route's)")
@@ -69,6 +71,9 @@ func (f *specFlags) build(flags *pflag.FlagSet, command []string) (task.Spec, er
 	}
 	if err := errors.Join(faults[:]...); err != nil || len(command) == 0 {
 		return spec, err
+	}
+	if spec.TTY && !spec.Stdin {
+		return spec, errors.New("-t needs -i, as in: tierctl run -it -- bash")
 	}
 	return spec, spec.Validate()
 }

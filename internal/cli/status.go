@@ -55,6 +55,7 @@ func taskFields(s task.Status) *table {
 	}
 	if s.Spec != nil {
 		t.field("command", shellWords(s.Spec.Command...))
+		t.field("image", strings.TrimSpace(s.Spec.Image+" "+s.ImageDigest))
 		t.field("directory", s.Spec.Dir)
 		t.field("resources", s.Spec.Needs().String())
 		t.field("labels", namesAndValues(s.Spec.Labels))
@@ -66,6 +67,7 @@ func taskFields(s task.Status) *table {
 	t.field("route", s.Route)
 	t.field("priority", nonzero(s.Priority))
 	t.field("node", s.Path)
+	t.field("task directory", s.TaskDir)
 	t.field("pid", nonzero(s.PID))
 	t.field("addresses", namesAndValues(s.Addresses))
 	t.field("submitted", moment(s.SubmittedAt))

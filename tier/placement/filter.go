@@ -76,7 +76,7 @@ func missingCapability(r *Request, c *Candidate) string {
 			if summary.TakesImages(c.Profile) {
 				continue
 			}
-			return "a container runtime (node.runtime is none)"
+			return "a container runtime (node.runtime is none, or the node's log says why it does not work)"
 		}
 		if summary.Capable(c.Peer, c.Profile, capability) > 0 {
 			continue

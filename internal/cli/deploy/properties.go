@@ -96,6 +96,8 @@ func (p *Plan) branch(replicas []*Daemon, level string, parent []*Daemon, nodes 
 		if p.TaskUser != "" {
 			d.set("node.user", p.TaskUser)
 		}
+		d.section("Tasks with an image run in containers. A node that lacks the runtime takes none of them.")
+		d.set("node.runtime", "runc")
 		all = append(all, d)
 	}
 	return all

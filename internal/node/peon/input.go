@@ -1,11 +1,16 @@
 package peon
 
 import (
+	"time"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/tasktier/tasktier/internal/node/peon/passing"
 	"github.com/tasktier/tasktier/internal/node/peon/protocol"
 )
+
+// inputPatience is how long a task waits for somebody to take its input.
+const inputPatience = int64(5 * time.Minute)
 
 // input is the standard input of a task that asked for one. The master writes to it, but the peon
 // holds it open until it is told that all was written: a task never takes a part for the whole.
@@ -94,6 +99,9 @@ func (in *input) watch(w *waiter) {
 // followInput acts on the word of the master that was lent the input.
 func (p *peon) followInput(now int64) {
 	in := &p.attempt.input
+	if p.launch.Input != protocol.NoInput && !in.lent && now-p.attempt.began > inputPatience {
+		p.end(now, protocol.ReasonTerminated, "nobody came to send its input within "+time.Duration(inputPatience).String())
+	}
 	if in.lender == 0 || !p.waiter.ready(in.lender) {
 		return
 	}
