@@ -6,9 +6,11 @@ import (
 	"cmp"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/catalog"
+	"github.com/tasktier/tasktier/internal/core/coordinator/depend"
 	"github.com/tasktier/tasktier/internal/core/coordinator/jobs"
 	"github.com/tasktier/tasktier/internal/core/coordinator/plain"
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
+	"github.com/tasktier/tasktier/internal/core/coordinator/schedules"
 	"github.com/tasktier/tasktier/internal/core/coordinator/services"
 	"github.com/tasktier/tasktier/internal/core/journal"
 	"github.com/tasktier/tasktier/tier"
@@ -28,8 +30,10 @@ type Core struct {
 	*plain.Tasks
 	*jobs.Manager
 	*services.Controller
+	*schedules.Keeper
 
-	j *journal.Journal
+	gates *depend.Table
+	j     *journal.Journal
 }
 
 // New builds a coordinator from its records, and derives the orders that are still owed.
@@ -43,6 +47,9 @@ func New(boot tier.Boot, settings Settings) (*Core, error) {
 		return nil, err
 	}
 	c.Catalog = catalog.New(j, c.Scheduler)
+	if c.gates, err = depend.Open(j, boot, c.lookup); err != nil {
+		return nil, err
+	}
 	if err := c.openOwners(boot); err != nil {
 		return nil, err
 	}
@@ -64,12 +71,13 @@ func New(boot tier.Boot, settings Settings) (*Core, error) {
 }
 
 func (c *Core) openOwners(boot tier.Boot) error {
-	var jobsErr, servicesErr error
-	c.Tasks = plain.New(c.j, c.Scheduler, c.Catalog)
+	var jobsErr, servicesErr, schedulesErr error
+	c.Tasks = plain.New(c.j, c.Scheduler, c.Catalog, c.gates)
 	c.Controller, servicesErr = services.Open(c.j, boot, c.Scheduler, c.Catalog)
-	c.Manager, jobsErr = jobs.Open(c.j, boot, c.Scheduler, c.Catalog)
+	c.Manager, jobsErr = jobs.Open(c.j, boot, c.Scheduler, c.Catalog, c.gates)
+	c.Keeper, schedulesErr = schedules.Open(c.j, boot, c.Scheduler, c.Catalog, c.Manager)
 	// Plain tasks and instances share one kind of record.
-	return cmp.Or(servicesErr, jobsErr, journal.Each(boot, catalog.TaskPrefix, func(id string, record *services.Record) {
+	return cmp.Or(servicesErr, schedulesErr, jobsErr, journal.Each(boot, catalog.TaskPrefix, func(id string, record *services.Record) {
 		if record.Instance != nil {
 			c.RestoreInstance(id, record)
 		} else {
@@ -89,13 +97,18 @@ func (c *Core) Step() tier.Turn {
 	c.j.NextPhase()
 	c.j.Fire()
 	c.WatchTiers()
+	c.j.NextPhase()
+	c.FireSchedules()
+	c.j.NextPhase()
+	c.gates.Step()
+	c.j.NextPhase()
 	c.SettleStages()
 	c.j.NextPhase()
 	c.TendServices()
 	c.j.NextPhase()
 	c.Schedule()
 	c.j.NextPhase()
-	if c.TendJobs(); c.HasChanges() {
+	if c.TendJobs(); c.HasChanges() || c.gates.Busy() {
 		c.j.Wake.SetBy(c.j.Now)
 	}
 	c.EndTurn()

@@ -9,5 +9,6 @@ func (c *Core) CollectFiles() (more bool) {
 	c.KeepTaskFiles()
 	c.KeepJobFiles()
 	c.Controller.KeepFiles(c.KeepSpec)
+	c.Keeper.KeepFiles(c.KeepSpec)
 	return c.Files().Expire()
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tasktier/tasktier/internal/core/history"
 
 	"github.com/tasktier/tasktier/internal/core/capability"
+	"github.com/tasktier/tasktier/internal/core/partitions"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
@@ -37,6 +38,14 @@ func (a *Attempt[L]) spec() *task.Spec {
 		spec.ID, spec.Notify = a.Offer.Task, a.Direct.Notify
 	}
 	return &spec
+}
+
+// labels returns those of the attempt's spec and partition.
+func (a *Attempt[L]) labels() map[string]string {
+	if p := a.Offer.Partition; p != nil {
+		return partitions.Overlay(a.Work.Spec.Labels, p.Labels)
+	}
+	return a.Work.Spec.Labels
 }
 
 func (l *Ledger[L]) named(id string) (*Attempt[L], error) {
@@ -89,6 +98,8 @@ func (l *Ledger[L]) vetDirect(caller tier.Caller, spec *task.Spec) error {
 		field = "outputs"
 	case spec.LockGroup != "":
 		field = "lock_group"
+	case len(spec.After) > 0:
+		field = "after"
 	case spec.Placement != nil && spec.Placement.Apart == task.ApartTier:
 		field = "placement.apart"
 	default:
@@ -185,7 +196,7 @@ func (l *Ledger[L]) List(f task.Filter) (task.Page, error) {
 	var err error
 	var meter budget.Meter
 	page.Next, err = l.index.Page(f, &meter, func(a *Attempt[L]) bool {
-		matches := (f.State == "" || f.State == a.Report.State) && history.Selects(f, a.Work.Owner, a.Work.Job, a.Work.Spec.Labels)
+		matches := (f.State == "" || f.State == a.Report.State) && history.Selects(f, a.Work.Owner, a.Work.Job, a.labels()) && !a.SubmittedAt.Before(f.Since)
 		if matches {
 			page.Tasks = append(page.Tasks, l.status(a))
 			meter.Add(&page.Tasks[len(page.Tasks)-1])

@@ -35,6 +35,10 @@ type Series interface {
 	Unmade() int
 	// Fate is how the unmade tasks ended, or nil while they wait.
 	Fate() *task.Run
+	// LabelsVary reports whether any of its partitions has labels.
+	LabelsVary() bool
+	// WaitsVary reports whether its unmade tasks wait each for something of its own, unlike what PinOf says.
+	WaitsVary() bool
 	// PinOf returns the pin of a task's feed. The unmade tasks of one feed wait for one reason.
 	PinOf(index int) string
 	// Make makes an unmade task out of its turn.
@@ -49,6 +53,9 @@ type listed struct {
 
 // Catalog is one coordinator's.
 type Catalog struct {
+	// ScheduleOf returns the schedule whose runs have names like this, or "".
+	ScheduleOf func(name string) string
+
 	j         *journal.Journal
 	scheduler *scheduler.Scheduler
 	listing   history.Index[listed]
@@ -109,7 +116,7 @@ func (c *Catalog) Release(name string) { delete(c.reserved, name) }
 
 // CheckUnreserved returns an error if an owner names its tasks as this id is named.
 func (c *Catalog) CheckUnreserved(id string) error {
-	if prefix, _, dotted := strings.Cut(id, "."); dotted && c.reserved[prefix] != "" {
+	if prefix, _, dotted := strings.Cut(id, "."); dotted && (c.reserved[prefix] != "" || c.ScheduleOf(prefix) != "") {
 		return fmt.Errorf("%w: ids that begin %q are reserved for the job or service of that name", task.ErrConflict, prefix+".")
 	}
 	return nil
@@ -117,6 +124,14 @@ func (c *Catalog) CheckUnreserved(id string) error {
 
 // CheckFree returns an error unless this name may be reserved.
 func (c *Catalog) CheckFree(name string) error {
+	if schedule := c.ScheduleOf(name); schedule != "" {
+		return fmt.Errorf("%w: names like %q are kept for the runs of the schedule %s; choose another", task.ErrConflict, name, schedule)
+	}
+	return c.CheckUntaken(name)
+}
+
+// CheckUntaken is CheckFree for a schedule's run.
+func (c *Catalog) CheckUntaken(name string) error {
 	switch {
 	case c.reserved[name] != "":
 		return fmt.Errorf("%w: there is a %s named %q; choose another name", task.ErrConflict, c.reserved[name], name)

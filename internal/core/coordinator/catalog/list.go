@@ -10,8 +10,12 @@ import (
 	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/internal/core/history"
+	"github.com/tasktier/tasktier/internal/core/partitions"
 	"github.com/tasktier/tasktier/task"
 )
+
+// partitionScans is about how many places can be passed in the time that it takes to decode a partition.
+const partitionScans = 10
 
 // position is a place in the listing: a task or stage by its serial, and an index in a stage.
 type position struct {
@@ -32,11 +36,12 @@ func parsePosition(cursor string) (position, error) {
 func (p position) String() string { return fmt.Sprintf("%d-%d", p.serial, p.index) }
 
 // walk yields each place from a position, with its task if the filter matches it, or else nil.
-func (c *Catalog) walk(from position, f task.Filter) iter.Seq2[position, *scheduler.Task] {
+// It takes from scans for work beyond that of a place.
+func (c *Catalog) walk(from position, f task.Filter, scans *int) iter.Seq2[position, *scheduler.Task] {
 	return func(yield func(position, *scheduler.Task) bool) {
 		for serial, item := range c.listing.From(from.serial) {
 			if t := item.task; t != nil {
-				if !history.Selects(f, t.User, "", t.Spec.Labels) || (f.State != "" && f.State != c.scheduler.State(t)) {
+				if !history.Selects(f, t.User, "", t.Spec.Labels) || t.SubmittedAt.Before(f.Since) || (f.State != "" && f.State != c.scheduler.State(t)) {
 					t = nil
 				}
 				if !yield(position{serial, 0}, t) {
@@ -48,11 +53,21 @@ func (c *Catalog) walk(from position, f task.Filter) iter.Seq2[position, *schedu
 			if serial == from.serial {
 				first = from.index
 			}
-			if !history.Selects(f, s.Common().User, s.Traits().Job, s.Common().Spec.Labels) || !s.Has(f.State) {
+			common, byTask := f, f.Label != "" && s.LabelsVary()
+			if byTask {
+				common.Label = ""
+			}
+			if !history.Selects(common, s.Common().User, s.Traits().Job, s.Common().Spec.Labels) || s.Common().SubmittedAt.Before(f.Since) || !s.Has(f.State) {
 				continue
 			}
 			for index := first; index < s.Size(); index++ {
-				if !yield(position{serial, index}, c.matching(s, index, f.State)) {
+				t := c.matching(s, index, f.State)
+				if t != nil && byTask {
+					if *scans -= partitionScans; !history.HasLabel(f, partitions.Overlay(t.Spec.Labels, t.Partition().Labels)) {
+						t = nil
+					}
+				}
+				if !yield(position{serial, index}, t) {
 					return
 				}
 			}
@@ -85,7 +100,7 @@ func (c *Catalog) List(f task.Filter) (task.Page, error) {
 		return page, err
 	}
 	scans, meter := history.MaxScan, budget.Meter{}
-	for at, t := range c.walk(from, f) {
+	for at, t := range c.walk(from, f, &scans) {
 		if scans--; scans < 0 || (t != nil && (len(page.Tasks) == history.Limit(f) || meter.Full())) {
 			page.Next = at.String()
 			break

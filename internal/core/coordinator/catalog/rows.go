@@ -160,7 +160,7 @@ func (w *rowWalk) visitUnmade(s Series, index int) bool {
 		r.Run = *fate
 		return w.visit(r)
 	}
-	if f := (feed{s, s.PinOf(index)}); f != w.lastFeed || w.messages {
+	if f := (feed{s, s.PinOf(index)}); f != w.lastFeed || w.messages || s.WaitsVary() {
 		w.lastFeed, w.lastWhy = f, s.WhyUnmade(index)
 	}
 	r.Run = w.lastWhy

@@ -58,6 +58,9 @@ func (s *stage) addFeed(pin string) *feed {
 
 // extendFeeds gives the tasks that no feed has yet to theirs.
 func (s *stage) extendFeeds() {
+	if len(s.Spec.AfterEach) > 0 {
+		return // Each is given as it becomes ready.
+	}
 	if s.Plain > 0 && len(s.feeds) == 0 {
 		s.countInFeed(s.addFeed(""), s.Unmade())
 	}
@@ -122,7 +125,7 @@ func (m *Manager) EachUnqueued(visit func(scheduler.Waiters)) {
 			continue
 		}
 		for _, s := range jb.stages {
-			n := s.Unmade()
+			n := s.Unmade() - s.visitUnpaired(visit)
 			for _, f := range s.feeds {
 				if f.Queued() {
 					n -= f.left

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/coordinator/depend"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/internal/core/timer"
 	"github.com/tasktier/tasktier/task"
@@ -24,17 +25,23 @@ const (
 
 // job is a graph of stages.
 type job struct {
-	ID          string        `json:"id"`
-	Serial      uint64        `json:"serial"`
-	Owner       string        `json:"owner"`
-	Team        string        `json:"team,omitempty"`
-	SubmittedAt time.Time     `json:"submitted_at"`
-	Named       bool          `json:"named,omitempty"`
-	Digest      string        `json:"digest,omitempty"`
-	RetryOf     string        `json:"retry_of,omitempty"`
-	Open        bool          `json:"open,omitempty"`
-	CloseAfter  task.Duration `json:"close_after,omitempty"`
-	Held        bool          `json:"held,omitempty"`
+	ID          string            `json:"id"`
+	Serial      uint64            `json:"serial"`
+	Owner       string            `json:"owner"`
+	Team        string            `json:"team,omitempty"`
+	SubmittedAt time.Time         `json:"submitted_at"`
+	Named       bool              `json:"named,omitempty"`
+	Digest      string            `json:"digest,omitempty"`
+	RetryOf     string            `json:"retry_of,omitempty"`
+	Open        bool              `json:"open,omitempty"`
+	CloseAfter  task.Duration     `json:"close_after,omitempty"`
+	Held        bool              `json:"held,omitempty"`
+	After       []string          `json:"after,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Notify      *task.Notify      `json:"notify,omitempty"`
+	Schedule    string            `json:"schedule,omitempty"`
+	// Unmet is whether it has had a gate that has not let it through.
+	Unmet bool `json:"unmet,omitempty"`
 	// Note says why the job was closed or stopped. Cancelled is whether a user ended it.
 	Note      string    `json:"note,omitempty"`
 	Cancelled bool      `json:"cancelled,omitempty"`
@@ -57,6 +64,10 @@ type job struct {
 	active time.Time
 	// closer closes it, if it is open and idle.
 	closer *timer.Timer
+	// gate is set while it waits for other work.
+	gate *depend.Gate
+	// announced is the state in its last event.
+	announced task.State
 }
 
 // digest tells whether something is submitted again as it was.
@@ -68,12 +79,8 @@ func digest[T task.Job | task.Stage | task.Retry](value *T) string {
 
 // SubmitJob takes a job, and reports whether it is new.
 func (m *Manager) SubmitJob(caller tier.Caller, spec *task.Job) (id string, created bool, err error) {
-	jb := &job{
-		ID: spec.ID, Owner: caller.Name, Team: m.scheduler.TeamOf(caller), Named: spec.ID != "",
-		Digest: digest(spec), Open: spec.Open, CloseAfter: spec.CloseAfter,
-	}
 	if known := m.jobs[spec.ID]; known != nil {
-		if known.Digest != jb.Digest || !reject.Repeats(caller, known.Owner) {
+		if known.Digest != digest(spec) || !reject.Repeats(caller, known.Owner) {
 			return "", false, reject.Taken("job", spec.ID)
 		}
 		return spec.ID, false, nil
@@ -81,18 +88,37 @@ func (m *Manager) SubmitJob(caller tier.Caller, spec *task.Job) (id string, crea
 	if err := m.catalog.CheckFree(spec.ID); err != nil {
 		return "", false, err
 	}
+	id, err = m.submit(caller, spec, Origin{})
+	return id, err == nil, err
+}
+
+// submit takes a job whose id is free.
+func (m *Manager) submit(caller tier.Caller, spec *task.Job, origin Origin) (string, error) {
+	jb := &job{
+		ID: spec.ID, Owner: caller.Name, Team: m.scheduler.TeamOf(caller), Named: spec.ID != "" && origin.Schedule == "",
+		Digest: digest(spec), Open: spec.Open, CloseAfter: spec.CloseAfter,
+		After: spec.After, Labels: spec.Labels, Notify: spec.Notify, Schedule: origin.Schedule,
+	}
+	needs, err := m.gates.Resolve(spec.After, nil)
+	if err := cmp.Or(err, m.storable("labels", len(spec.Labels) > 0), m.admitNotice(jb)); err != nil {
+		return "", err
+	}
+	for _, id := range origin.Behind {
+		needs = append(needs, depend.Need{Ref: m.jobs[id].ref()})
+	}
 	stages := make([]*stage, len(spec.Stages))
 	for i := range spec.Stages {
-		if stages[i], err = m.newStage(caller, &spec.Stages[i]); err != nil {
-			return "", false, task.Within(fmt.Sprintf("stages[%d]", i), err)
+		if stages[i], err = m.newStage(caller, &spec.Stages[i], spec.Labels); err != nil {
+			return "", task.Within(fmt.Sprintf("stages[%d]", i), err)
 		}
 	}
 	m.createJob(jb)
+	m.await(jb, m.gates.Hold(jb.ref(), needs, len(origin.Behind) > 0))
 	for i, s := range stages {
 		m.addStage(jb, s, spec.Stages[i].Inputs)
 	}
 	m.rewire(jb)
-	return jb.ID, true, nil
+	return jb.ID, nil
 }
 
 func (m *Manager) createJob(jb *job) {
@@ -101,6 +127,7 @@ func (m *Manager) createJob(jb *job) {
 	m.enterJob(jb)
 	m.linkRetry(jb)
 	m.saveJob(jb)
+	m.announce(jb, task.Pending, "")
 }
 
 func (m *Manager) enterJob(jb *job) {
@@ -122,7 +149,7 @@ func (m *Manager) saveJob(jb *job) {
 // rewire links the stages to those that they follow, after any has come or gone.
 func (m *Manager) rewire(jb *job) {
 	for _, s := range jb.stages {
-		s.after, s.followers = nil, nil
+		s.after, s.followers, s.pairedWith, s.pairedFollowers = nil, nil, nil, nil
 	}
 	for _, s := range jb.stages {
 		for _, name := range s.Spec.After {
@@ -130,7 +157,15 @@ func (m *Manager) rewire(jb *job) {
 				s.after, before.followers = append(s.after, before), append(before.followers, s)
 			}
 		}
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(s.Spec.AfterEach))) {
+			before := jb.byName[name]
+			s.pairedWith, before.pairedFollowers = append(s.pairedWith, before), append(before.pairedFollowers, s)
+		}
 		m.unsettle(s)
+	}
+	for _, s := range jb.stages {
+		m.catchUp(s)
+		m.markOver(s)
 	}
 	jb.active = m.j.Now
 	m.concludeJob(jb)
@@ -140,7 +175,7 @@ func (m *Manager) rewire(jb *job) {
 func (m *Manager) watchOpenJob(jb *job) {
 	after := max(cmp.Or(time.Duration(jb.CloseAfter), defaultCloseAfter), leastCloseAfter)
 	jb.closer = m.j.At(jb.active.Add(after), func() {
-		if jb.Held || slices.ContainsFunc(jb.stages, func(s *stage) bool { return s.active > 0 || s.fed() }) {
+		if jb.Held || jb.gate != nil || slices.ContainsFunc(jb.stages, func(s *stage) bool { return s.active > 0 || s.fed() }) {
 			jb.active = m.j.Now
 		}
 		if m.j.Now.Sub(jb.active) < after {
@@ -162,18 +197,21 @@ func (m *Manager) close(jb *job) {
 	m.concludeJob(jb)
 }
 
-// stopJob closes a job, and ends every task that has not.
-func (m *Manager) stopJob(jb *job, message string) {
-	jb.Note = message
+// stopJob closes a job, and ends every task that has not, but for those of the stages that it spares.
+func (m *Manager) stopJob(jb *job, message string, spares func(*stage) bool) {
+	m.gates.Close(jb.gate)
+	jb.Note, jb.gate = message, nil
 	m.close(jb)
 	for _, s := range jb.stages {
-		m.halt(s, task.ReasonTerminated, message)
+		if !spares(s) {
+			m.halt(s, task.ReasonTerminated, message)
+		}
 	}
 }
 
 // concludeJob gives a closed job its final state, once every stage has one.
 func (m *Manager) concludeJob(jb *job) {
-	if jb.Open || jb.Outcome != nil {
+	if jb.Open || jb.gate != nil || jb.Outcome != nil {
 		return
 	}
 	for ; jb.concluded < len(jb.stages); jb.concluded++ {
@@ -189,10 +227,14 @@ func (m *Manager) concludeJob(jb *job) {
 			jb.Outcome.Message = fmt.Sprintf("stage %s: %s", s.Spec.Name, s.Outcome.Message)
 		}
 	}
+	if jb.Unmet {
+		jb.Outcome.State, jb.Outcome.Reason, jb.Outcome.Message = task.Fail, task.ReasonDependencyFailed, jb.Note
+	}
 	if jb.Cancelled {
 		jb.Outcome.State, jb.Outcome.Reason, jb.Outcome.Message = task.Fail, task.ReasonTerminated, jb.Note
 	}
 	m.saveJob(jb)
+	m.reportEnd(jb)
 	m.finishedJobs.Add(jb, m.j.Now, jb.Named)
 }
 
@@ -222,10 +264,9 @@ func (m *Manager) ownJob(caller tier.Caller, id string) (*job, error) {
 
 // CancelJob ends every task of a job that has not ended.
 func (m *Manager) CancelJob(caller tier.Caller, id string) error {
-	jb, err := m.ownJob(caller, id)
-	if err == nil && jb.Outcome == nil && !jb.Cancelled {
-		jb.Cancelled = true
-		m.stopJob(jb, "terminated by "+caller.Name)
+	_, err := m.ownJob(caller, id)
+	if err == nil {
+		m.EndJob(id, "terminated by "+caller.Name)
 	}
 	return err
 }

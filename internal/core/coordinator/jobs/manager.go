@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/catalog"
+	"github.com/tasktier/tasktier/internal/core/coordinator/depend"
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/internal/core/history"
 	"github.com/tasktier/tasktier/internal/core/journal"
@@ -19,6 +20,10 @@ import (
 
 // Manager is one coordinator's jobs.
 type Manager struct {
+	// RunEnded is told how each job that a schedule made ends.
+	RunEnded func(schedule, id string, outcome *task.Run)
+
+	gates     *depend.Table
 	j         *journal.Journal
 	scheduler *scheduler.Scheduler
 	catalog   *catalog.Catalog
@@ -30,11 +35,13 @@ type Manager struct {
 	// tasks ahead of their inputs.
 	unsettled []*stage
 	eager     []*job
+	// postponed has the stages that had more to do than this turn had room for.
+	postponed []*stage
 }
 
 // Open loads the jobs. ResumeJobs must follow, once the scheduler has restored their tasks.
-func Open(j *journal.Journal, boot tier.Boot, s *scheduler.Scheduler, names *catalog.Catalog) (*Manager, error) {
-	m := &Manager{j: j, scheduler: s, catalog: names, jobs: map[string]*job{}}
+func Open(j *journal.Journal, boot tier.Boot, s *scheduler.Scheduler, names *catalog.Catalog, gates *depend.Table) (*Manager, error) {
+	m := &Manager{j: j, scheduler: s, catalog: names, gates: gates, jobs: map[string]*job{}}
 	err := m.loadJobs(boot)
 	m.jobListing.Sort()
 	// An earlier release may have led meanwhile, which forgets a job and leaves its totals.
@@ -48,6 +55,10 @@ func Open(j *journal.Journal, boot tier.Boot, s *scheduler.Scheduler, names *cat
 
 // TendJobs follows the scheduler's pass: it makes way for tasks that found no room, and trims the history.
 func (m *Manager) TendJobs() {
+	for _, s := range m.postponed {
+		m.unsettle(s)
+	}
+	m.postponed = nil
 	if m.makeWayForUpstream(); len(m.unsettled) > 0 {
 		m.j.Wake.SetBy(m.j.Now)
 	}
@@ -101,6 +112,7 @@ func (m *Manager) ResumeJobs() {
 		if jb.Outcome != nil {
 			ended = append(ended, jb)
 		}
+		m.await(jb, m.gates.Gate(jb.ref()))
 		m.rewire(jb)
 	}
 	slices.SortStableFunc(ended, func(a, b *job) int { return a.Outcome.FinishedAt.Compare(b.Outcome.FinishedAt) })

@@ -3,6 +3,7 @@ package jobs
 import (
 	"slices"
 
+	"github.com/tasktier/tasktier/internal/core/coordinator/depend"
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/task"
 )
@@ -72,6 +73,10 @@ func (s *stage) Ended(t *scheduler.Task) {
 	default:
 		s.failed++
 		m.noteFailure(s, t)
+	}
+	m.gates.Ended(depend.Ref{ID: t.ID, Serial: t.Serial}, run.State)
+	for _, follower := range s.pairedFollowers {
+		m.pairEnded(follower, t.Index)
 	}
 	m.unsettle(s)
 }

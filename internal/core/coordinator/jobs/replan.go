@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/task"
@@ -62,7 +63,7 @@ func (m *Manager) PutStage(caller tier.Caller, id string, spec *task.Stage) erro
 	if err != nil {
 		return err
 	}
-	s, err := m.newStage(caller, spec)
+	s, err := m.newStage(caller, spec, jb.Labels)
 	if err := cmp.Or(err, jb.checkGrowth("count", spec.Size()+len(spec.Inputs)-freed), jb.checkGraphWith(spec)); err != nil {
 		return err
 	}
@@ -78,7 +79,7 @@ func (jb *job) checkGraphWith(spec *task.Stage) error {
 	graph := []task.Stage{*spec}
 	for _, s := range jb.stages {
 		if s.Spec.Name != spec.Name {
-			graph = append(graph, s.Spec)
+			graph = append(graph, s.outline())
 		}
 	}
 	if len(graph) > task.MaxJobStages {
@@ -91,6 +92,17 @@ func (jb *job) checkGraphWith(spec *task.Stage) error {
 	return nil
 }
 
+// outline is the stage as CheckGraph needs it, which is with its size but not its partitions.
+func (s *stage) outline() task.Stage {
+	spec := s.Spec
+	if s.Packs {
+		spec.Inputs = []task.Input{}
+	} else {
+		spec.Count = new(s.Size())
+	}
+	return spec
+}
+
 // DeleteStage takes from an open job a stage that has not started, and that none follows.
 func (m *Manager) DeleteStage(caller tier.Caller, id, name string) error {
 	s, err := m.ownStage(caller, id, name)
@@ -100,8 +112,8 @@ func (m *Manager) DeleteStage(caller tier.Caller, id, name string) error {
 	if err := cmp.Or(s.job.checkOpen(), s.checkUnstarted()); err != nil {
 		return err
 	}
-	if len(s.followers) > 0 {
-		return fmt.Errorf("%w: the stage %q follows %q; change or delete that first", task.ErrConflict, s.followers[0].Spec.Name, name)
+	if followers := slices.Concat(s.followers, s.pairedFollowers); len(followers) > 0 {
+		return fmt.Errorf("%w: the stage %q follows %q; change or delete that first", task.ErrConflict, followers[0].Spec.Name, name)
 	}
 	m.removeStage(s)
 	m.rewire(s.job)

@@ -34,11 +34,24 @@ func (m *Manager) RetryJob(caller tier.Caller, id string, retry *task.Retry) (st
 		}
 	}
 	jb := &job{ID: retry.ID, Owner: old.Owner, Team: old.Team, Named: retry.ID != "", RetryOf: id, Digest: digest(retry)}
+	if jb.Labels, jb.Notify = old.Labels, old.Notify; old.Unmet {
+		jb.After = old.After
+	}
+	needs, err := m.gates.Resolve(jb.After, nil)
+	if err := cmp.Or(err, m.admitNotice(jb)); err != nil {
+		return "", err
+	}
 	m.createJob(jb)
+	m.await(jb, m.gates.Hold(jb.ref(), needs, false))
+	again := runsAgain()
 	for i, s := range stages {
-		if s == only {
+		switch {
+		case s == only:
 			m.addRetryOfOne(jb, copies[i], index)
-		} else {
+		case again(s):
+			copies[i].Skipped = 0
+			m.addStage(jb, copies[i], nil)
+		default:
 			m.addRetry(jb, copies[i], s)
 		}
 	}
@@ -70,7 +83,7 @@ func (m *Manager) toRetry(jb *job, taskID string) (stages []*stage, only *stage,
 		if s := next[0]; !s.succeeds() {
 			return nil, nil, 0, fmt.Errorf("%w: the task %q follows the stage %s, which has not succeeded; retry the whole job", task.ErrConflict, taskID, s.Spec.Name)
 		} else if !needed[s] {
-			needed[s], next = true, append(next, s.after...)
+			needed[s], next = true, append(next, s.before()...)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(jb.stages), func(s *stage) bool { return !needed[s] }), only, index, nil
@@ -98,7 +111,7 @@ func (m *Manager) addRetry(jb *job, s, old *stage) {
 	}
 	m.inheritOutputs(s, old)
 	if old.Enough {
-		s.Enough, s.Rest = true, old.Rest
+		s.Enough, s.Rest, s.Unneeded = true, old.Rest, old.Unneeded
 	}
 }
 

@@ -20,7 +20,9 @@ func (m *Manager) SettleStages() {
 }
 
 func (m *Manager) settle(s *stage) {
-	m.j.JobChanged(s.job.ID)
+	if m.j.JobChanged(s.job.ID); s.begun() {
+		m.announce(s.job, task.Running, "")
+	}
 	if i := slices.IndexFunc(s.after, (*stage).doomed); i >= 0 {
 		m.failDownstream(s, s.after[i])
 	}
@@ -28,9 +30,10 @@ func (m *Manager) settle(s *stage) {
 		for _, follower := range s.followers {
 			m.failDownstream(follower, s)
 		}
-		m.stopJob(s.job, fmt.Sprintf("stopped because %s failed", s.failures[0].Task))
+		m.stopFor(s)
 	}
 	m.release(s)
+	m.settlePairs(s)
 	m.refeed(s)
 	m.claimLocks(s)
 	m.watchStragglers(s)
@@ -38,11 +41,12 @@ func (m *Manager) settle(s *stage) {
 		s.Outcome = s.outcome()
 		s.Outcome.FinishedAt = m.j.Now
 		m.saveStanding(s)
+		m.markOver(s)
 		m.concludeJob(s.job)
 	}
-	if reached := (milestones{s.succeeds(), s.doomed(), s.allStarted()}); reached != s.shown {
+	if reached := (milestones{s.Outcome != nil, s.succeeds(), s.doomed(), s.allStarted()}); reached != s.shown {
 		s.shown = reached
-		for _, follower := range s.followers {
+		for _, follower := range slices.Concat(s.followers, s.pairedFollowers) {
 			m.unsettle(follower)
 		}
 	}
@@ -50,7 +54,7 @@ func (m *Manager) settle(s *stage) {
 
 // failDownstream fails a stage, and all that follow it, because of one that it follows.
 func (m *Manager) failDownstream(s, cause *stage) {
-	if s.Rest != nil || s.Outcome != nil {
+	if s.Rest != nil || s.Outcome != nil || s.conditional() {
 		return
 	}
 	m.halt(s, task.ReasonDependencyFailed, fmt.Sprintf("the stage %s failed", cause.Spec.Name))
@@ -61,10 +65,10 @@ func (m *Manager) failDownstream(s, cause *stage) {
 
 // release lets a stage's tasks start, once what it follows has succeeded or, if it is eager, started.
 func (m *Manager) release(s *stage) {
-	if s.satisfied || s.Rest != nil {
+	if s.satisfied || s.Rest != nil || s.job.gate != nil {
 		return
 	}
-	s.satisfied = !slices.ContainsFunc(s.after, func(before *stage) bool { return !before.succeeds() })
+	s.satisfied = !slices.ContainsFunc(s.after, s.awaits)
 	if !s.satisfied {
 		started := !slices.ContainsFunc(s.after, func(before *stage) bool { return !before.succeeds() && !before.allStarted() })
 		if !s.released && s.early() && (started || s.active > 0) {
@@ -73,6 +77,9 @@ func (m *Manager) release(s *stage) {
 			}
 			s.released, s.job.early = true, append(s.job.early, s)
 		}
+		return
+	}
+	if m.skipIfUnneeded(s) {
 		return
 	}
 	// What was queued for spare room now waits like any other task, with all of its upstream.

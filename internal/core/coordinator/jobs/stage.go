@@ -30,6 +30,8 @@ type plan struct {
 	// Plain is how many tasks it has beside its partitions. Packs is whether it takes inputs.
 	Plain int  `json:"count,omitempty"`
 	Packs bool `json:"packs,omitempty"`
+	// Labelled is whether any of its partitions has labels.
+	Labelled bool `json:"labelled,omitempty"`
 	// Skipped counts the tasks that had succeeded in the job that this one retries.
 	Skipped int `json:"skipped,omitempty"`
 }
@@ -43,6 +45,8 @@ type standing struct {
 	Enough  bool      `json:"enough,omitempty"`
 	Dropped int       `json:"dropped,omitempty"`
 	Outcome *task.Run `json:"outcome,omitempty"`
+	// Unneeded means that it was skipped whole, because of how those that it follows ended.
+	Unneeded bool `json:"unneeded,omitempty"`
 	// Terminated counts the tasks that were made, and then ended with that reason.
 	Terminated int `json:"terminated,omitempty"`
 }
@@ -68,7 +72,10 @@ type stage struct {
 	active, running, waiting, lockWaiting int
 	succeeded, failed                     int
 	feeding
-	// released is whether its tasks may start, and satisfied whether all that it follows succeeded.
+	pairing
+	// over is whether it has ended, and so has every stage before it.
+	over bool
+	// released is whether its tasks may start, and satisfied whether all that it follows has ended as it needs.
 	released, satisfied bool
 	unsettled           bool
 	// shown is what its followers last saw of it.
@@ -79,7 +86,7 @@ type stage struct {
 }
 
 // milestones is what a stage's followers wait for.
-type milestones struct{ succeeded, doomed, allStarted bool }
+type milestones struct{ ended, succeeded, doomed, allStarted bool }
 
 func (s *stage) key() string { return s.job.ID + "/" + s.Spec.Name }
 
@@ -122,7 +129,7 @@ func (m *Manager) makeTask(s *stage, index int) *scheduler.Task {
 	m.scheduler.Add(t)
 	s.tasks[index] = t
 	s.activate(t)
-	if f := s.feedOf(index); f != nil {
+	if f := s.feedOf(index); f != nil && s.isPaired(index) {
 		s.countInFeed(f, -1)
 	}
 	return t
@@ -136,16 +143,15 @@ func (s *stage) activate(t *scheduler.Task) {
 }
 
 // newStage checks a stage, and changes nothing.
-func (m *Manager) newStage(caller tier.Caller, spec *task.Stage) (*stage, error) {
-	own := spec.Task
-	t, err := m.scheduler.NewTemplate(caller, &own)
+func (m *Manager) newStage(caller tier.Caller, spec *task.Stage, labels map[string]string) (*stage, error) {
+	t, err := m.scheduler.NewTemplate(caller, labelled(spec.Task, labels))
 	if err != nil {
 		return nil, task.Within("task", err)
 	}
-	s := &stage{plan: plan{Spec: *spec, Template: t, Digest: digest(spec), Packs: spec.Packs()}, partitions: spec.Partitions}
+	s := &stage{plan: plan{Spec: *spec, Template: t, Digest: digest(spec), Packs: spec.Packs(), Labelled: hasLabels(spec.Partitions)}, partitions: spec.Partitions}
 	s.Plain = spec.Size() - len(spec.Partitions)
 	s.Spec.Task, s.Spec.Partitions, s.Spec.Inputs = task.Spec{}, nil, nil
-	return s, cmp.Or(checkDistinct(spec.Inputs), m.checkReceive(spec), m.scheduler.AdmitInTeam(t, 1), m.scheduler.Admit(t.Route, 1))
+	return s, cmp.Or(checkDistinct(spec.Inputs), m.storableStage(s), m.checkReceive(spec), m.scheduler.AdmitInTeam(t, 1), m.scheduler.Admit(t.Route, 1))
 }
 
 // addStage puts a new stage in a job, which must then be rewired.
@@ -169,6 +175,7 @@ func (m *Manager) enterStage(jb *job, s *stage) {
 
 // removeStage takes a stage that has no active task out of its job.
 func (m *Manager) removeStage(s *stage) {
+	m.failAwaited(s)
 	m.forgetStage(s)
 	s.job.stages = slices.DeleteFunc(s.job.stages, func(other *stage) bool { return other == s })
 }
@@ -207,6 +214,8 @@ func (m *Manager) halt(s *stage, reason task.Reason, message string) {
 	m.seal(s)
 	s.Rest = &task.Run{State: task.Fail, Reason: reason, Message: message, FinishedAt: m.j.Now}
 	m.saveStanding(s)
+	m.announceRest(s)
+	m.failAwaited(s)
 	m.refeed(s)
 	for _, t := range s.activeTasks() {
 		m.scheduler.Cancel(t, reason, message)

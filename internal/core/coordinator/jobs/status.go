@@ -56,7 +56,8 @@ func (jb *job) state() task.State {
 func (m *Manager) jobStatus(jb *job) task.JobStatus {
 	status := task.JobStatus{
 		ID: jb.ID, State: jb.state(), Message: jb.Note, Open: jb.Open, Held: jb.Held && jb.Outcome == nil,
-		Owner: jb.Owner, Team: jb.Team, RetryOf: jb.RetryOf, RetriedAs: slices.Clone(jb.retriedAs[max(len(jb.retriedAs)-maxRetriesShown, 0):]),
+		Owner: jb.Owner, Team: jb.Team, RetryOf: jb.RetryOf,
+		After: jb.After, Labels: jb.Labels, Schedule: jb.Schedule, RetriedAs: slices.Clone(jb.retriedAs[max(len(jb.retriedAs)-maxRetriesShown, 0):]),
 		SubmittedAt: jb.SubmittedAt, Stages: []task.StageStatus{}, Usage: m.scheduler.Book().Job(jb.ID),
 	}
 	for _, s := range jb.stages {
@@ -109,7 +110,10 @@ func (s *stage) counts() task.Counts {
 }
 
 func (m *Manager) stageStatus(s *stage) task.StageStatus {
-	status := task.StageStatus{Name: s.Spec.Name, State: task.Running, After: s.Spec.After, Counts: s.counts(), Failures: slices.Clip(s.failures)}
+	status := task.StageStatus{
+		Name: s.Spec.Name, State: task.Running, After: s.Spec.After,
+		When: s.Spec.When, AfterEach: s.Spec.AfterEach, Counts: s.counts(), Failures: slices.Clip(s.failures),
+	}
 	status.Cancelled = s.cancelled()
 	var run task.Run
 	switch {
@@ -144,6 +148,9 @@ func (s *stage) whyWaiting() task.Run {
 
 // WhyUnmade implements scheduler.Owner. Index -1 stands for the first such.
 func (s *stage) WhyUnmade(index int) task.Run {
+	if index >= 0 && s.released && !s.job.Held && !s.isPaired(index) {
+		return task.Run{State: task.Pending, Reason: task.ReasonDependency, Message: s.whyUnpaired(index)}
+	}
 	if f := s.feedOf(index); f != nil && f.Queued() && !s.atMaxParallel() {
 		return s.manager.scheduler.ExplainFeed(&f.Feed, f.behind(index))
 	}
@@ -153,15 +160,19 @@ func (s *stage) WhyUnmade(index int) task.Run {
 // whyUnqueued says what keeps the stage's unmade tasks out of the queue.
 func (s *stage) whyUnqueued() task.Run {
 	run := task.Run{State: task.Pending, Reason: task.ReasonDependency}
-	switch i := slices.IndexFunc(s.after, func(before *stage) bool { return !before.succeeds() }); {
+	switch i := slices.IndexFunc(s.after, s.awaits); {
 	case s.job.Held:
 		return scheduler.WhyHeld(s.job.ID)
+	case s.job.gate != nil:
+		return s.job.gate.Why()
 	case i >= 0 && !s.released:
 		run.Message = "waits for the stage " + s.after[i].Spec.Name
 	case s.lockWaiting > 0:
 		run.Reason, run.Message = task.ReasonLock, "waits for its locks, behind other tasks of its stage"
 	case s.atMaxParallel():
 		run.Message = fmt.Sprintf("waits for one of its stage's tasks to end: max_parallel is %d", s.Spec.MaxParallel)
+	case s.unpaired() > 0:
+		run.Message = s.whyUnpaired(-1)
 	case !s.Sealed && s.active == 0:
 		run.Message = "waits for inputs, or to be sealed"
 	default:

@@ -51,7 +51,7 @@ func (s *Scheduler) workOf(t *Task) *tier.Work {
 		return keeper.work
 	}
 	spec := *t.Spec
-	spec.ID, spec.Route, spec.Retries, spec.Notify = "", "", 0, nil
+	spec.ID, spec.Route, spec.Retries, spec.Notify, spec.After = "", "", 0, nil, nil
 	spec.Fenced, spec.Locks, spec.LockGroup = spec.IsFenced(), nil, ""
 	keeper.work = &tier.Work{
 		Key: s.j.NewID(), Spec: &spec, Owner: s.settings.Name, User: t.User,

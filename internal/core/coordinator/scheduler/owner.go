@@ -44,6 +44,8 @@ type Traits struct {
 	Spare bool
 	// Held tasks wait, and do not start.
 	Held bool
+	// Gated tasks wait for other work, and their owner says which.
+	Gated bool
 	// Prefer is the path of the node for a first attempt.
 	Prefer string
 }

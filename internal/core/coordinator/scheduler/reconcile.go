@@ -78,14 +78,14 @@ func (s *Scheduler) windDown(t *Task) {
 	}
 }
 
-// Wait puts a task where it waits for its next attempt: held, in backoff, for its locks, or in the queue.
+// Wait puts a task where it waits for its next attempt: held, gated, in backoff, for its locks, or in the queue.
 func (s *Scheduler) Wait(t *Task) {
 	s.setWaiting(t, true)
 	switch p := t.Progress; {
 	case t.IsHeld() && t.Touch().LockToken != 0 && len(t.Live) == 0:
 		s.releaseLocks(t)
 		s.Save(t)
-	case t.IsHeld() || t.Queued() || t.AwaitsLocks() || (p != nil && p.backoff.Pending()):
+	case t.IsHeld() || t.Owner.Traits().Gated || t.Queued() || t.AwaitsLocks() || (p != nil && p.backoff.Pending()):
 	case p != nil && p.ReadyAt.After(s.j.Now):
 		p.backoff = s.j.At(p.ReadyAt, func() { s.reconcile(t) })
 	case len(t.Spec.Locks) > 0 && t.Touch().LockToken == 0:
@@ -120,7 +120,9 @@ func (s *Scheduler) setWaiting(t *Task, waiting bool) {
 func (s *Scheduler) countRunning(t *Task) {
 	if running := s.State(t) == task.Running; running != t.running {
 		t.running = running
-		t.Owner.Count(Running, step(running))
+		if t.Owner.Count(Running, step(running)); !t.Final() {
+			s.Announce(t)
+		}
 	}
 }
 

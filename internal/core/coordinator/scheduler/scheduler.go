@@ -8,6 +8,7 @@ import (
 	"container/list"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/core/coordinator/events"
 	"github.com/tasktier/tasktier/internal/core/coordinator/files"
 	"github.com/tasktier/tasktier/internal/core/coordinator/locks"
 	"github.com/tasktier/tasktier/internal/core/coordinator/queue"
@@ -30,10 +31,13 @@ type Settings struct {
 	Name, URL, Version string
 	Routes             routes.Table
 	Tiers              map[string]Tier
-	History            tier.History
-	Teams              teams.Settings
-	Usage              usage.Settings
-	Files              files.Settings
+	// Cron reads a schedule's times; see package cron. Submitters has, by name, the users who may submit.
+	Cron       func(expression, timezone string, anchor time.Time) (next func(after time.Time) time.Time, err error)
+	Submitters map[string]tier.Caller
+	History    tier.History
+	Teams      teams.Settings
+	Usage      usage.Settings
+	Files      files.Settings
 }
 
 // Tier is a tier master that the coordinator may use.
@@ -49,6 +53,7 @@ type Scheduler struct {
 	settings Settings
 	born     time.Time
 	notices  *notify.Outbox
+	events   *events.Log
 	files    *files.Index
 	book     *usage.Book
 
@@ -82,7 +87,7 @@ type Scheduler struct {
 	lastServed *teams.Team
 	// firstMissed is the first line of this pass that only lacked CPU or memory.
 	firstMissed *line
-	leaving    map[string]*leaver
+	leaving     map[string]*leaver
 
 	// reserved has the attempts for which a node is being emptied.
 	reserved []*Attempt
@@ -99,14 +104,15 @@ func Open(j *journal.Journal, boot tier.Boot, settings Settings) (*Scheduler, er
 	}
 	s.nextPass = j.NewTimer(func() { s.stale = true })
 	s.nextWaking, s.resample = j.NewTimer(func() {}), j.NewTimer(func() { s.stale = true })
-	var noticesErr, childrenErr, bookErr, teamsErr error
+	var noticesErr, childrenErr, bookErr, teamsErr, eventsErr error
 	s.teams, teamsErr = teams.Open(j, boot, func(t *teams.Team) { s.queue.SetStanding(t.Name, t.Standing(task.Resources{})) })
 	s.notices, noticesErr = notify.Open(j, boot)
+	s.events, eventsErr = events.Open(j, boot)
 	s.children, childrenErr = downlink.Open(j, boot)
 	s.book, bookErr = usage.Open(j, boot)
 	var filesErr error
 	s.files, filesErr = files.Open(j, boot, &s.settings.Files)
-	err := cmp.Or(filesErr, noticesErr, childrenErr, bookErr, teamsErr,
+	err := cmp.Or(filesErr, noticesErr, childrenErr, bookErr, teamsErr, eventsErr,
 		journal.Each(boot, leavingPrefix, s.restoreLeaver),
 		journal.Each(boot, boundPrefix, func(name string, id *string) { s.bound[name] = *id }),
 		journal.Each(boot, routePrefix, func(name string, r *routes.Route) { s.routes[name] = &route{Route: *r} }),
@@ -141,6 +147,7 @@ func (s *Scheduler) EndTurn() {
 	s.finished.Evict(s.j, s.settings.History, s.Forget)
 	s.files.Step()
 	s.notices.Step()
+	s.events.EndTurn(s.settings.History)
 	s.children.Step()
 	s.turn++
 }

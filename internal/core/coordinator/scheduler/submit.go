@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/tasktier/tasktier/internal/core/capability"
+	"github.com/tasktier/tasktier/internal/core/notify"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -64,3 +65,6 @@ func (s *Scheduler) Congested(t *Template) bool {
 	r, team := s.routes[t.Route], s.Team(t)
 	return 2*r.pending >= r.MaxPending || team.Admit(team.Pending+1) != nil
 }
+
+// Notices returns the outbox, for an owner that has notices of its own.
+func (s *Scheduler) Notices() *notify.Outbox { return s.notices }

@@ -153,6 +153,7 @@ func (s *Scheduler) finish(t *Task, run task.Run, at string) {
 		s.notices.Post(t.Spec, t.Partition(), s.Status(t))
 	}
 	s.countRunning(t)
+	s.Announce(t)
 	t.Owner.Ended(t)
 	s.finished.Add(t, s.j.Now, t.Spec.ID != "")
 }
