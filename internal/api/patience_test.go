@@ -118,7 +118,7 @@ func TestAClientThatStopsReadingIsCutOff(t *testing.T) {
 func TestWaitsStreamsAndUpgradesOutlastEveryLimit(t *testing.T) {
 	const long = patience * 5 / 2
 	_, connect := serveRoutes(t, func(s *Server) {
-		Handle(s, Route{Method: http.MethodPost, Path: "/wait", Role: auth.Read, Local: true}, func(c *Call, _ *retry) (string, error) {
+		Handle(s, Route{Method: http.MethodPost, Path: "/wait", Role: auth.Read, Local: true}, func(c *Call, _ *struct{}) (string, error) {
 			time.Sleep(long)
 			return "waited", c.Err()
 		})
