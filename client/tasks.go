@@ -74,7 +74,11 @@ func (c *Client) Tasks(ctx context.Context, filter task.Filter) (task.Page, erro
 }
 
 func filterQuery(f task.Filter) url.Values {
-	return query("state", string(f.State), "owner", f.Owner, "job", f.Job, "label", f.Label, "limit", positive(f.Limit), "cursor", f.Cursor)
+	since := ""
+	if !f.Since.IsZero() {
+		since = f.Since.Format(time.RFC3339Nano)
+	}
+	return query("since", since, "state", string(f.State), "owner", f.Owner, "job", f.Job, "label", f.Label, "limit", positive(f.Limit), "cursor", f.Cursor)
 }
 
 func positive(n int) string {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/usage"
 
+	"github.com/tasktier/tasktier/internal/core/coordinator/events"
 	"github.com/tasktier/tasktier/routes"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -58,6 +59,8 @@ type Coordinator interface {
 	Routes() []routes.Route
 	Queue() []task.Waiting
 	Locks() task.Locks
+	Events(task.EventFilter) (events.Page, error)
+	scheduleKeeper
 	Teams() []task.Team
 	Usage(from, to time.Time) *usage.Snapshot
 	UpdateTask(caller tier.Caller, id string, update *task.Update) error

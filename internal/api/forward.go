@@ -64,7 +64,7 @@ func (c *Call) forward(leader string) error {
 	maps.Copy(request.Header, c.socketHeader())
 	request.Header.Set(forwardedHeader, c.r.RemoteAddr)
 	onBehalf(ctx, request.Header)
-	for _, name := range []string{"Authorization", budgetHeader} {
+	for _, name := range []string{"Authorization", lastEventHeader, budgetHeader} {
 		if value := c.r.Header.Get(name); value != "" {
 			request.Header.Set(name, value)
 		}

@@ -141,6 +141,8 @@ func newRegistry() huma.Registry {
 	alias[task.State, stateSchema](registry)
 	alias[task.Strategy, strategySchema](registry)
 	alias[task.OnFailure, onFailureSchema](registry)
+	alias[task.When, whenSchema](registry)
+	alias[task.Overlap, overlapSchema](registry)
 	return registry
 }
 

@@ -63,6 +63,8 @@ func problemOf(err error) *Problem {
 		return problem(http.StatusNotFound, "%v", err)
 	case errors.Is(err, task.ErrConflict):
 		return problem(http.StatusConflict, "%v", err)
+	case errors.Is(err, task.ErrExpired):
+		return problem(http.StatusGone, "%v", err)
 	case errors.Is(err, task.ErrForbidden):
 		return problem(http.StatusForbidden, "%v", err)
 	case errors.Is(err, files.ErrTooLarge):

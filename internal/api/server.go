@@ -70,6 +70,8 @@ func NewCoordinator[C Coordinator](config Config, loop Loop[C]) *Server {
 	s.addPool(nil)
 	s.addJobs(coordinator)
 	s.addServices(coordinator)
+	s.addSchedules(coordinator)
+	s.addEvents(coordinator)
 	s.addScheduling(coordinator)
 	s.addUpdates(coordinator)
 	s.addTeams(coordinator)

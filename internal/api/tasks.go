@@ -46,7 +46,7 @@ func (s *Server) addTasks() {
 		ID: "submitBatch", Summary: "Submit tasks, all or none",
 	}, s.submitBatch)
 	Handle(s, Route{
-		Method: http.MethodGet, Path: "/v1/tasks", Role: auth.Read, Params: []Param{stateParam, ownerParam, jobParam, labelParam, limitParam, cursorParam},
+		Method: http.MethodGet, Path: "/v1/tasks", Role: auth.Read, Params: []Param{stateParam, ownerParam, jobParam, labelParam, sinceParam, limitParam, cursorParam},
 		ID: "listTasks", Summary: "List tasks, oldest first",
 	}, s.listTasks)
 	Handle(s, Route{
@@ -170,7 +170,7 @@ func (s *Server) terminateTask(c *Call, _ *None) (task.Status, error) {
 func (c *Call) filter() task.Filter {
 	return task.Filter{
 		State: task.State(c.Text(stateParam)), Owner: c.Text(ownerParam), Job: c.Text(jobParam), Label: c.Text(labelParam),
-		Limit: min(c.number(limitParam, defaultPage), maxPage), Cursor: c.Text(cursorParam),
+		Limit: min(c.number(limitParam, defaultPage), maxPage), Cursor: c.Text(cursorParam), Since: c.since(),
 	}
 }
 

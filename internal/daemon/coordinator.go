@@ -8,6 +8,7 @@ import (
 	"github.com/tasktier/tasktier/internal/core/coordinator"
 	"github.com/tasktier/tasktier/internal/core/coordinator/usage"
 	"github.com/tasktier/tasktier/internal/host/link"
+	"github.com/tasktier/tasktier/internal/text/cron"
 	"github.com/tasktier/tasktier/internal/version"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -56,7 +57,8 @@ func (d *Daemon) coordinatorSettings() coordinator.Settings {
 	latest := d.latest.Load()
 	settings := coordinator.Settings{
 		Name: d.settings.Name, URL: d.url, Version: version.Version, History: d.settings.History,
-		Files: d.fileSettings(latest), Routes: latest.Routes, Tiers: map[string]coordinator.Tier{}, Teams: teamSettings(latest),
+		Files: d.fileSettings(latest), Routes: latest.Routes, Tiers: map[string]coordinator.Tier{},
+		Cron: cron.Parse, Submitters: d.keys.Submitters(), Teams: teamSettings(latest),
 		Usage: usage.Settings{Keep: latest.Sharing.UsageKeep, Labels: latest.Sharing.UsageLabels},
 	}
 	for name, target := range latest.Tiers {
