@@ -61,7 +61,7 @@ func TestInitWritesUsersAndTeams(t *testing.T) {
 	if err := os.WriteFile("fleet/"+properties, []byte(edited), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	initFleet(t, 2, "teams.ml.share", "--team ml,share=lots")
+	initFleet(t, 2, "--user or --team: teams.ml.share", "--team ml,share=lots")
 	initFleet(t, 2, "auth.users.ann.rol", "--user ann,rol=read")
 	initFleet(t, 2, "is not a name", "--user ../x")
 	initFleet(t, 0, "no user is in the team etl", "--team etl,share=2")

@@ -71,10 +71,10 @@ func (p *Plan) checkSharing() (warnings []string, err error) {
 	p.eachShared(func(name string) { set("auth.users."+name+".token", rand.Text()) }, set)
 	settings, err := config.Load(config.Coordinator, config.Sources{Sets: sets})
 	if err != nil {
-		return nil, fmt.Errorf("--user or --team: %s", strings.ReplaceAll(err.Error(), "--set ", ""))
+		return nil, fmt.Errorf("--user or --team: %s", strings.ReplaceAll(err.Error(), "--set: ", ""))
 	}
 	for _, warning := range settings.Warnings {
-		warnings = append(warnings, strings.ReplaceAll(warning, "--set ", ""))
+		warnings = append(warnings, strings.ReplaceAll(warning, "--set: ", ""))
 	}
 	return warnings, nil
 }
