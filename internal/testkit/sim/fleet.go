@@ -55,7 +55,7 @@ func (w *World) Branch(m Master) *Daemon {
 
 // Node adds a node, with a machine to run its attempts.
 func (w *World) Node(m Master) *Daemon {
-	machine := &Machine{Capacity: m.Capacity, processes: map[string]*Process{}}
+	machine := &Machine{Capacity: m.Capacity, processes: map[string]*Process{}, holds: map[string]*heldRank{}}
 	d := w.addMaster(m, tier.Node, func(boot tier.Boot, own tier.Settings) (tier.Core, error) {
 		settings := leaf.Settings{Settings: own, Devices: m.Devices, Leases: true, Ports: true, Instant: true}
 		return leaf.New(boot, settings, leaf.Condition{Capacity: machine.Capacity})

@@ -64,6 +64,7 @@ type Machine struct {
 	node *Daemon
 	// processes has those that have not been released.
 	processes map[string]*Process
+	holds     map[string]*heldRank
 	// uncertain is whether it has rebooted since the node master last swept it.
 	uncertain bool
 }
@@ -85,6 +86,7 @@ func (m *Machine) Reboot(down time.Duration) {
 		m.end(p, task.Run{State: task.Fail, Reason: task.ReasonLost})
 	}
 	clear(m.processes)
+	clear(m.holds)
 	m.uncertain = true
 }
 
@@ -101,6 +103,9 @@ func (m *Machine) report(p *Process) {
 }
 
 func (m *Machine) carry(effect tier.Effect) bool {
+	if m.carryRank(effect) {
+		return true
+	}
 	switch e := effect.(type) {
 	case leaf.Launch:
 		m.launch(e)

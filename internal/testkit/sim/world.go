@@ -36,6 +36,8 @@ type World struct {
 	Teams teams.Settings
 	// Behave says how long an attempt runs, and its exit code. By default its command says: see Command.
 	Behave func(node *Daemon, launch leaf.Launch) (time.Duration, int)
+	// Preparation is the longest that a rank takes to get ready.
+	Preparation time.Duration
 	// Stubborn is the chance that a process which is told to end lives on for all of its kill grace.
 	Stubborn float64
 	// Post, if set, takes each notice, and must tell the core how it went. Otherwise they are taken or lost at once.
@@ -56,6 +58,7 @@ type World struct {
 	events     events
 	scheduled  uint64
 	trace      hash.Hash64
+	gangs      *GangChecker
 	refusals   refusals
 	violations []string
 }

@@ -45,7 +45,7 @@ func (s *stage) feedOf(index int) *feed {
 	return s.feedByPin[s.PinOf(index)]
 }
 
-func (s *stage) fed() bool { return s.feedOf(-1) != nil }
+func (s *stage) fed() bool { return s.feedOf(-1) != nil || (s.gang != nil && s.gang.Queued()) }
 
 func (s *stage) addFeed(pin string) *feed {
 	if s.feedByPin == nil {
@@ -58,6 +58,9 @@ func (s *stage) addFeed(pin string) *feed {
 
 // extendFeeds gives the tasks that no feed has yet to theirs.
 func (s *stage) extendFeeds() {
+	if s.gang != nil {
+		return
+	}
 	if len(s.Spec.AfterEach) > 0 {
 		return // Each is given as it becomes ready.
 	}
@@ -91,7 +94,9 @@ func (f *feed) behind(index int) int {
 	return max(index-f.next, 0)
 }
 
-func (s *stage) atMaxParallel() bool { return s.Spec.MaxParallel > 0 && s.active >= s.Spec.MaxParallel }
+func (s *stage) atMaxParallel() bool {
+	return s.gang == nil && s.Spec.MaxParallel > 0 && s.active >= s.Spec.MaxParallel
+}
 
 // refeed puts a stage's feeds in the queue, or takes them out, by how many tasks it may start.
 func (m *Manager) refeed(s *stage) {
@@ -100,10 +105,15 @@ func (m *Manager) refeed(s *stage) {
 	switch {
 	case !s.released || s.job.Held || s.Rest != nil || s.lockWaiting > 0:
 		allowance = 0
+	case s.gang != nil:
 	case pauses:
 		m.scheduler.Reconsider()
 	case s.Spec.MaxParallel > 0:
 		allowance -= s.active
+	}
+	if s.gang != nil {
+		s.gang.Want(allowance > 0 && s.Unmade()+s.active == s.Size())
+		return
 	}
 	feeds := s.altered
 	if allowance != s.allowance {
@@ -130,6 +140,11 @@ func (m *Manager) EachUnqueued(visit func(scheduler.Waiters)) {
 				if f.Queued() {
 					n -= f.left
 				}
+			}
+			if idle, _ := s.idleRanks(); s.gang != nil && s.gang.Queued() {
+				n = 0
+			} else {
+				n += idle
 			}
 			if t := s.Template; n > 0 && s.Rest == nil {
 				visit(scheduler.Waiters{Template: t, Needs: t.Spec.Needs(), Count: n, Since: t.SubmittedAt, Why: s.whyUnqueued})

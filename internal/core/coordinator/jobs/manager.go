@@ -11,6 +11,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/catalog"
 	"github.com/tasktier/tasktier/internal/core/coordinator/depend"
+	"github.com/tasktier/tasktier/internal/core/coordinator/gangs"
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/internal/core/history"
 	"github.com/tasktier/tasktier/internal/core/journal"
@@ -28,6 +29,7 @@ type Manager struct {
 	scheduler *scheduler.Scheduler
 	catalog   *catalog.Catalog
 
+	gangs        *gangs.Manager
 	jobs         map[string]*job
 	jobListing   history.Index[job]
 	finishedJobs history.Queue[*job]
@@ -42,7 +44,11 @@ type Manager struct {
 // Open loads the jobs. ResumeJobs must follow, once the scheduler has restored their tasks.
 func Open(j *journal.Journal, boot tier.Boot, s *scheduler.Scheduler, names *catalog.Catalog, gates *depend.Table) (*Manager, error) {
 	m := &Manager{j: j, scheduler: s, catalog: names, gates: gates, jobs: map[string]*job{}}
-	err := m.loadJobs(boot)
+	var err error
+	if m.gangs, err = gangs.Open(j, boot, s); err != nil {
+		return nil, err
+	}
+	err = m.loadJobs(boot)
 	m.jobListing.Sort()
 	// An earlier release may have led meanwhile, which forgets a job and leaves its totals.
 	for _, id := range s.Book().Jobs() {
@@ -59,7 +65,7 @@ func (m *Manager) TendJobs() {
 		m.unsettle(s)
 	}
 	m.postponed = nil
-	if m.makeWayForUpstream(); len(m.unsettled) > 0 {
+	if m.makeWayForUpstream(); len(m.unsettled) > 0 || m.gangs.Busy() {
 		m.j.Wake.SetBy(m.j.Now)
 	}
 	m.finishedJobs.Evict(m.j, m.scheduler.Settings().History, m.forgetJob)

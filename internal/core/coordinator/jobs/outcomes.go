@@ -138,6 +138,9 @@ func (s *stage) upstreamBytes() (size int) {
 
 // Describe implements scheduler.Owner.
 func (s *stage) Describe(w *tier.Work) {
+	if s.gang != nil {
+		s.gang.Describe(w)
+	}
 	if w.Job, w.Stage = s.job.ID, s.Spec.Name; s.Sealed {
 		w.Count = s.Size()
 	}

@@ -12,7 +12,7 @@ import (
 
 // Traits implements scheduler.Owner.
 func (s *stage) Traits() scheduler.Traits {
-	return scheduler.Traits{Job: s.job.ID, Stage: s.Spec.Name, Spare: s.early(), Held: s.job.Held}
+	return scheduler.Traits{Job: s.job.ID, Stage: s.Spec.Name, Spare: s.early(), Gang: s.asGang(), Held: s.job.Held}
 }
 
 // Partition implements scheduler.Owner.
@@ -58,6 +58,7 @@ func (*stage) Changed(*scheduler.Task) {}
 func (s *stage) Ended(t *scheduler.Task) {
 	m, run := s.manager, t.Outcome
 	s.active--
+	s.reviewRank(t)
 	delete(s.unended, t.Index)
 	s.job.active = m.j.Now
 	m.markOutcome(s, t.Index, run.State == task.Success)
@@ -83,6 +84,7 @@ func (s *stage) Ended(t *scheduler.Task) {
 
 // Restored implements scheduler.Owner.
 func (s *stage) Restored(t *scheduler.Task) {
+	s.reviewRank(t)
 	if s.tasks[t.Index] = t; !t.Final() {
 		s.activate(t)
 	} else if run := t.Outcome; run.State == task.Success && !run.StartedAt.IsZero() {

@@ -100,6 +100,11 @@ func (m *Manager) copyStage(caller tier.Caller, old *stage, retry *task.Retry) (
 }
 
 func (m *Manager) addRetry(jb *job, s, old *stage) {
+	if old.gang != nil && !old.succeeds() {
+		// Its ranks cannot run without those that succeeded.
+		m.addStage(jb, s, nil)
+		return
+	}
 	s.Skipped = old.Skipped + old.succeeded
 	m.addStage(jb, s, nil)
 	for _, n := range slices.Sorted(maps.Keys(old.outcomes)) {

@@ -10,6 +10,12 @@ import (
 
 // SettleStages carries each change through its job's graph.
 func (m *Manager) SettleStages() {
+	m.settleAll()
+	m.gangs.Tend()
+	m.settleAll()
+}
+
+func (m *Manager) settleAll() {
 	for len(m.unsettled) > 0 {
 		s := m.unsettled[0]
 		m.unsettled[0], m.unsettled, s.unsettled = nil, m.unsettled[1:], false
@@ -112,6 +118,8 @@ func (s *stage) outcome() *task.Run {
 		return &task.Run{State: task.Success, Message: s.Rest.Message}
 	case s.Rest != nil && (len(s.failures) == 0 || s.failures[0].Reason == s.Rest.Reason):
 		return &task.Run{State: task.Fail, Reason: s.Rest.Reason, Message: s.Rest.Message}
+	case s.failed > 0 && s.gang != nil && s.gang.Failure() != nil:
+		return s.gang.Failure()
 	case s.failed > 0:
 		first := s.failures[0]
 		message := fmt.Sprintf("%d of %d tasks failed; the first was %s: %s", s.counts().Fail, s.Size(), first.Task,

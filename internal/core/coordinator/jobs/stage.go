@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/catalog"
+	"github.com/tasktier/tasktier/internal/core/coordinator/gangs"
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/internal/core/timer"
 	"github.com/tasktier/tasktier/task"
@@ -72,6 +73,7 @@ type stage struct {
 	active, running, waiting, lockWaiting int
 	succeeded, failed                     int
 	feeding
+	gang *gangs.Gang
 	pairing
 	// over is whether it has ended, and so has every stage before it.
 	over bool
@@ -151,7 +153,7 @@ func (m *Manager) newStage(caller tier.Caller, spec *task.Stage, labels map[stri
 	s := &stage{plan: plan{Spec: *spec, Template: t, Digest: digest(spec), Packs: spec.Packs(), Labelled: hasLabels(spec.Partitions)}, partitions: spec.Partitions}
 	s.Plain = spec.Size() - len(spec.Partitions)
 	s.Spec.Task, s.Spec.Partitions, s.Spec.Inputs = task.Spec{}, nil, nil
-	return s, cmp.Or(checkDistinct(spec.Inputs), m.storableStage(s), m.checkReceive(spec), m.scheduler.AdmitInTeam(t, 1), m.scheduler.Admit(t.Route, 1))
+	return s, cmp.Or(checkDistinct(spec.Inputs), m.checkGang(spec), m.storableStage(s), m.checkReceive(spec), m.scheduler.AdmitInTeam(t, 1), m.scheduler.Admit(t.Route, 1))
 }
 
 // addStage puts a new stage in a job, which must then be rewired.
@@ -171,6 +173,9 @@ func (m *Manager) enterStage(jb *job, s *stage) {
 	s.manager, s.job, s.tasks, jb.byName[s.Spec.Name] = m, jb, map[int]*scheduler.Task{}, s
 	jb.stages, s.Template.Team = append(jb.stages, s), jb.Team
 	m.catalog.AddSeries(s)
+	if s.Spec.Gang != nil {
+		s.gang = m.gangs.New(s, *s.Spec.Gang)
+	}
 }
 
 // removeStage takes a stage that has no active task out of its job.
@@ -190,6 +195,9 @@ func (m *Manager) forgetStage(s *stage) {
 	keys := slices.Concat(s.batches, s.outcomes.keys(s), s.results.keys(s), s.outputs.keys(s))
 	for _, key := range append(keys, stagePrefix+s.key(), standingPrefix+s.key(), failuresPrefix+s.key(), loosePrefix+s.key()) {
 		m.j.Delete(key)
+	}
+	if s.gang != nil {
+		s.gang.Forget()
 	}
 	m.catalog.RemoveSeries(s)
 	delete(s.job.byName, s.Spec.Name)

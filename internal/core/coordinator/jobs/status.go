@@ -19,7 +19,11 @@ func (m *Manager) Job(id string) (task.JobStatus, error) {
 	if jb == nil {
 		return task.JobStatus{}, reject.Unknown("job", id)
 	}
-	return m.jobStatus(jb), nil
+	status := m.jobStatus(jb)
+	for i, s := range jb.stages {
+		status.Stages[i].Gang = s.gangStatus(true)
+	}
+	return status, nil
 }
 
 // Jobs returns a page of jobs, oldest first, and the next page's cursor.
@@ -115,6 +119,7 @@ func (m *Manager) stageStatus(s *stage) task.StageStatus {
 		When: s.Spec.When, AfterEach: s.Spec.AfterEach, Counts: s.counts(), Failures: slices.Clip(s.failures),
 	}
 	status.Cancelled = s.cancelled()
+	status.Gang = s.gangStatus(false)
 	var run task.Run
 	switch {
 	case s.Outcome != nil:
@@ -151,6 +156,9 @@ func (s *stage) WhyUnmade(index int) task.Run {
 	if index >= 0 && s.released && !s.job.Held && !s.isPaired(index) {
 		return task.Run{State: task.Pending, Reason: task.ReasonDependency, Message: s.whyUnpaired(index)}
 	}
+	if s.gang != nil && s.gang.Queued() {
+		return s.gang.Explain()
+	}
 	if f := s.feedOf(index); f != nil && f.Queued() && !s.atMaxParallel() {
 		return s.manager.scheduler.ExplainFeed(&f.Feed, f.behind(index))
 	}
@@ -167,6 +175,8 @@ func (s *stage) whyUnqueued() task.Run {
 		return s.job.gate.Why()
 	case i >= 0 && !s.released:
 		run.Message = "waits for the stage " + s.after[i].Spec.Name
+	case s.gang != nil && s.gang.Explain().Reason != "":
+		return s.gang.Explain()
 	case s.lockWaiting > 0:
 		run.Reason, run.Message = task.ReasonLock, "waits for its locks, behind other tasks of its stage"
 	case s.atMaxParallel():
@@ -199,6 +209,9 @@ func (jb *job) tally(tallies map[string]*row.Tally) {
 		if s.Rest == nil {
 			tally.Tasks.Pending += s.Unmade()
 		}
+		pending, running := s.idleRanks()
+		tally.Tasks.Add(task.Pending, pending)
+		tally.Tasks.Add(task.Running, running)
 	}
 	if len(jb.stages) == 0 {
 		if tallies[""] == nil {

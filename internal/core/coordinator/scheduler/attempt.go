@@ -23,6 +23,8 @@ type Attempt struct {
 	Run      task.Run     `json:"run"`
 	Draining bool         `json:"draining,omitempty"`
 	Cancel   *tier.Cancel `json:"cancel,omitempty"`
+	// Hold is set while a rank is ready, and has not started.
+	Hold *tier.Hold `json:"hold,omitempty"`
 	meter
 
 	task  *Task
@@ -121,18 +123,25 @@ func (s *Scheduler) take(a *Attempt, r *tier.Report) {
 		a.Run.Unreachable = r.Unreachable
 	} else {
 		began := a.Run.State == task.Pending && (r.State == task.Running || !r.StartedAt.IsZero())
-		if a.Run, a.Draining = r.Run, r.Draining; began {
+		if a.Run, a.Draining, a.Hold = r.Run, r.Draining, r.Hold; began {
 			s.began(a)
 		}
 	}
 	if r.State.Final() {
-		s.remove(a)
-		s.ended(a)
+		s.takeEnd(a)
 		return
 	}
 	s.noteReach(a)
 	s.Save(t)
 	s.reconcile(t)
+}
+
+// takeEnd follows an attempt's final Run.
+func (s *Scheduler) takeEnd(a *Attempt) {
+	if !s.takeRankEnd(a, a.Run, false) {
+		s.remove(a)
+		s.ended(a)
+	}
 }
 
 func (s *Scheduler) began(a *Attempt) {
@@ -152,6 +161,9 @@ func (s *Scheduler) refused(a *Attempt, r *tier.Report) {
 	t := a.task
 	s.j.Count(tier.Event{Kind: tier.Refused, Route: t.Route, Reason: r.Reason})
 	t.noteRefusals(r.Refusals)
+	if s.takeRankEnd(a, r.Run, true) {
+		return
+	}
 	s.noteRefusal(a, r)
 	s.remove(a)
 	if a.Cancel != nil {

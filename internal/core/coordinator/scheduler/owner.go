@@ -46,6 +46,8 @@ type Traits struct {
 	Held bool
 	// Gated tasks wait for other work, and their owner says which.
 	Gated bool
+	// Gang, if set, decides when the tasks start and end.
+	Gang Gang
 	// Prefer is the path of the node for a first attempt.
 	Prefer string
 }

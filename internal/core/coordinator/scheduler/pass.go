@@ -38,6 +38,7 @@ func (s *Scheduler) schedule() {
 	}
 	p := &pass{Scheduler: s, rooms: s.surveyTiers()}
 	more := s.queue.Serve(p)
+	clear(s.roomless)
 	s.firstMissed = nil
 	s.recallReservations()
 	s.sampleQueue(changed)
@@ -111,6 +112,7 @@ func (p *pass) Serve(l *line) queue.Outcome {
 	case p.serve(l):
 		return queue.Served
 	case p.Suits(l):
+		p.notePassedOver(l)
 		if cl := l.Class.Data; p.firstMissed == nil && !cl.constrained && len(cl.request.Needs.Named) == 0 && !cl.Key.Spare {
 			p.firstMissed = l
 		}

@@ -87,6 +87,10 @@ func (s *Scheduler) classOf(t *Template, offer *tier.Offer, member string, own *
 	if constrained || len(r.Needs.Named) > 0 || t.Spec.IsFenced() || len(t.Spec.Ports) > 0 || len(r.Requires) > 0 {
 		key.Rest = fmt.Sprintf("%v %q %q %v %v %v", r.Needs.Named, r.Node, r.Require, t.Spec.IsFenced(), len(t.Spec.Ports), r.Requires)
 	}
+	if r.Timeout > 0 {
+		// It decides whether a task may use room that is kept for a gang.
+		key.Rest += " " + r.Timeout.String()
+	}
 	if r.Group != "" {
 		key.Rest += fmt.Sprintf(" %q %q %q %d %q", t.User, r.Group, t.Spec.Placement.Apart, r.MaxPer, member)
 	}

@@ -13,6 +13,12 @@ func (s *Scheduler) reconcile(t *Task) {
 	if t.Final() {
 		return
 	}
+	if g := t.gang(); g != nil {
+		if g.Review(t); t.Cancel == nil {
+			s.countRunning(t)
+			return
+		}
+	}
 	if t.Touch().Cancel != nil {
 		s.countRunning(t)
 		s.windDown(t)
@@ -35,7 +41,7 @@ func (s *Scheduler) reconcile(t *Task) {
 // needsReplacing reports whether every attempt is out of reach, and another may start beside them.
 // A fenced attempt is never replaced until its tier has reported it ended.
 func (s *Scheduler) needsReplacing(t *Task) bool {
-	return t.Spec.MayRerun() && !t.Spec.IsFenced() && (t.Owner.Traits().Endless || t.Mishaps+len(t.Live) < maxMishaps) &&
+	return t.Spec.MayRerun() && !t.Spec.IsFenced() && (t.Owner.Traits().Endless || t.Mishaps+len(t.Live) < MaxMishaps) &&
 		!slices.ContainsFunc(t.Live, func(a *Attempt) bool { return !s.Unreachable(a) })
 }
 

@@ -80,8 +80,7 @@ func (s *Scheduler) Resume(t *Task) {
 			State: task.Fail, Reason: task.ReasonLost, Message: "its coordinator was restored from a backup",
 			Path: a.Run.Path, Node: a.Run.Node, StartedAt: a.Run.StartedAt, FinishedAt: s.j.Now,
 		}
-		s.remove(a)
-		s.ended(a)
+		s.takeEnd(a)
 	}
 	if t.IsHeld() {
 		s.recallUnstarted(t)

@@ -12,8 +12,8 @@ import (
 const (
 	firstBackoff = 500 * time.Millisecond
 	lastBackoff  = time.Minute
-	// maxMishaps is how many times the fleet may lose a task: by then the task is the likelier cause.
-	maxMishaps = 5
+	// MaxMishaps is how many times the fleet may lose a task: by then the task is the likelier cause.
+	MaxMishaps = 5
 	// An endless task that has run for steadyRun starts its backoff afresh.
 	steadyRun = time.Minute
 )
@@ -26,7 +26,8 @@ func IsOwnFailure(reason task.Reason) bool {
 	}, reason)
 }
 
-func isMishap(reason task.Reason) bool {
+// IsMishap reports whether the fleet is to blame for an end.
+func IsMishap(reason task.Reason) bool {
 	return reason == task.ReasonDeadhand || reason == task.ReasonLost || reason == task.ReasonNodeFault
 }
 
@@ -84,15 +85,15 @@ func (s *Scheduler) again(t *Task, a *Attempt) bool {
 			t.Spent = 0
 		}
 		t.Spent++
-		delay = backoff(t.Spent)
-	case isMishap(reason):
-		if t.Mishaps++; !mayRepeat || t.Mishaps >= maxMishaps {
+		delay = Backoff(t.Spent)
+	case IsMishap(reason):
+		if t.Mishaps++; !mayRepeat || t.Mishaps >= MaxMishaps {
 			return false
 		}
-		delay = backoff(t.Mishaps - 1)
+		delay = Backoff(t.Mishaps - 1)
 	case IsOwnFailure(reason) && t.Spent < t.Spec.Retries:
 		t.Spent++
-		delay = backoff(t.Spent)
+		delay = Backoff(t.Spent)
 	default:
 		return false
 	}
@@ -104,8 +105,8 @@ func (s *Scheduler) again(t *Task, a *Attempt) bool {
 	return true
 }
 
-// backoff is the wait before the nth retry.
-func backoff(n int) time.Duration {
+// Backoff is the wait before the nth retry.
+func Backoff(n int) time.Duration {
 	if n < 1 {
 		return 0
 	}
@@ -137,9 +138,9 @@ func (t *Task) leanings() (prefer, avoid string) {
 		return traits.Prefer, ""
 	}
 	switch last := t.Past[len(t.Past)-1]; {
-	case traits.Endless && !isMishap(last.Reason):
+	case traits.Endless && !IsMishap(last.Reason):
 		return last.Path, ""
-	case IsOwnFailure(last.Reason) || isMishap(last.Reason):
+	case IsOwnFailure(last.Reason) || IsMishap(last.Reason):
 		return "", last.Path
 	}
 	return "", ""

@@ -91,6 +91,9 @@ type Scheduler struct {
 
 	// reserved has the attempts for which a node is being emptied.
 	reserved []*Attempt
+	// answers has those to surveys, until the gangs take them. roomless is for OldestPassedOver.
+	answers  []*tier.Answer
+	roomless map[string]time.Time
 	// turn changes whenever an explanation may have.
 	turn uint64
 }

@@ -27,7 +27,7 @@ func (s *Scheduler) State(t *Task) task.State {
 	if t.Final() {
 		return t.Outcome.State
 	}
-	if a := s.Leading(t); a != nil && a.Run.State != task.Pending {
+	if a := s.Leading(t); (a != nil && a.Run.State != task.Pending) || (a == nil && t.lingers()) {
 		return task.Running
 	}
 	return task.Pending
@@ -39,6 +39,9 @@ func (s *Scheduler) Run(t *Task) (task.Run, string) {
 		return *t.Outcome, t.Tier
 	}
 	a := s.Leading(t)
+	if a == nil && t.lingers() {
+		return t.lingering()
+	}
 	if a == nil {
 		return s.whyWaiting(t), ""
 	}
@@ -51,6 +54,9 @@ func (s *Scheduler) Run(t *Task) (task.Run, string) {
 	case run.State != task.Pending:
 	case run.Unreachable || !s.childOf(a).Reachable():
 		run.Reason, run.Message = task.ReasonTierUnreachable, "was offered to a part of the tier "+a.Tier+" that does not answer"
+	case t.gang() != nil && run.Reason != task.ReasonPreparing:
+		why := t.gang().Explain()
+		run.Reason, run.Message = why.Reason, why.Message
 	case run.Node != "":
 		// It has its room, and its node says what it waits for.
 	case a.Offer.Mode == tier.Reserve:

@@ -121,6 +121,7 @@ func (s *Scheduler) Receive(from string, m *tier.Message) {
 			}
 		}
 	}
+	s.answers = append(s.answers, news.Answers...)
 	if news.Returned {
 		s.review(news.Child)
 	}
