@@ -34,6 +34,8 @@ type bench struct {
 	rounds       int
 	// divisor shrinks every load.
 	divisor int
+	// only, if set, is in the name of each hostile load that is to run.
+	only string
 	report
 	// floor is the rate of xargs, once a row has measured it.
 	floor float64
@@ -47,7 +49,7 @@ type row struct {
 var rows = []row{
 	{"rate", (*bench).rate}, {"latency", (*bench).latency}, {"busy", (*bench).busy}, {"preempt", (*bench).preempt},
 	{"memory", (*bench).memory}, {"control", (*bench).control}, {"fleet", (*bench).fleet}, {"queue", (*bench).queue},
-	{"scale", (*bench).scale}, {"soak", (*bench).soak}, {"record", (*bench).record},
+	{"scale", (*bench).scale}, {"soak", (*bench).soak}, {"hostile", (*bench).hostile}, {"record", (*bench).record},
 }
 
 func main() {
@@ -55,6 +57,12 @@ func main() {
 		os.Exit(daemon.Main(config.TierMaster, os.Args[2:], daemon.Options{NewRunner: newForkless}))
 	}
 	log.SetFlags(log.Ltime)
+	if len(os.Args) == 3 && os.Args[1] == nestCommand {
+		if err := nest(os.Args[2]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	if err := run(); err != nil {
 		log.Fatal(err)
 	}
@@ -70,6 +78,7 @@ func run() error {
 	flag.StringVar(&b.scripts, "scripts", "bench/peers", "the `directory` of the peers' scripts")
 	flag.IntVar(&b.rounds, "rounds", 3, "how many measurements each median is taken from")
 	flag.IntVar(&b.divisor, "shrink", 1, "divide every load by `N`")
+	flag.StringVar(&b.only, "load", "", "of the hostile loads, run those whose name has this `text`")
 	quick := flag.Bool("quick", false, "only show that the benchmarks work: -rounds 1 -shrink 100")
 	rowList := flag.String("rows", strings.Join(names, ","), "the rows to measure")
 	peerList := flag.String("peers", strings.Join(peerNames, ","), "the peers to measure, which need root; may be empty")

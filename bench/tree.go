@@ -36,6 +36,8 @@ type layout struct {
 	forkless, embedded bool
 	// nodeProgram, if set, is the node masters' executable.
 	nodeProgram string
+	// openFiles, unless zero, is the most that the coordinator may have.
+	openFiles int
 	// everywhere has settings for all daemons, and routes those for the coordinator.
 	everywhere, routes []string
 }
@@ -140,6 +142,8 @@ func (t *tree) add(ctx context.Context, fail func(error), level, name string, ow
 
 func (t *tree) program(level string) []string {
 	switch {
+	case level == coordinatorLevel && t.openFiles > 0:
+		return []string{"/bin/sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0" "$@"`, t.openFiles), filepath.Join(t.bin, "coordinator")}
 	case level == coordinatorLevel:
 		return []string{filepath.Join(t.bin, "coordinator")}
 	case level == nodeLevel && t.forkless:
