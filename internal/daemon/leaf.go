@@ -77,6 +77,10 @@ func carryOut(r runner.Runner, effect tier.Effect) {
 	switch e := effect.(type) {
 	case leaf.Launch:
 		r.Launch(e)
+	case leaf.Start:
+		if holder, holds := r.(runner.Holder); holds {
+			holder.Start(e)
+		}
 	case leaf.Adopt:
 		r.Adopt(e)
 	case leaf.Stop:

@@ -26,7 +26,7 @@ func (d *Daemon) capabilities() []tier.Capability {
 	kind := d.settings.Tier.Kind
 	return slices.DeleteFunc(capability.Known(), func(c tier.Capability) bool {
 		switch c {
-		case capability.Stdin, capability.Files, capability.Setup:
+		case capability.Stdin, capability.Files, capability.Setup, capability.Gangs:
 			return kind != tier.Branch && kind != tier.Node
 		case summary.NoImages:
 			return kind != tier.Branch // A leaf goes by its runner.

@@ -32,6 +32,9 @@ type Runner interface {
 	Close() error
 }
 
+// Holder is a Runner that can hold the ranks of a gang. Only its leaf has that capability.
+type Holder interface{ Start(leaf.Start) }
+
 // Sink takes a runner's news. It never blocks, and any goroutine may call it. A runner gives its
 // first Condition before its constructor returns.
 type Sink interface {

@@ -136,7 +136,7 @@ func (r *Runner) takeDoomed() (ids []string) {
 }
 
 func (r *Runner) removeFiles(id string) {
-	for _, suffix := range []string{protocol.Stdout, protocol.Stderr, protocol.Inputs, protocol.Upstream, owedSuffix} {
+	for _, suffix := range []string{protocol.Stdout, protocol.Stderr, protocol.Inputs, protocol.Upstream, protocol.Peers, owedSuffix} {
 		_ = syscall.Unlink(r.layout.File(id, suffix))
 	}
 	r.removeDir(id)

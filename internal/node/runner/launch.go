@@ -37,6 +37,8 @@ func (r *Runner) launchMessage(a *attempt) *protocol.Launch {
 	}
 	input("TASK_INPUTS", protocol.Inputs, a.Inputs)
 	input("TASK_UPSTREAM", protocol.Upstream, a.Upstream)
+	input("TASK_PEERS", protocol.Peers, a.peers())
+	r.addPMI(a, m)
 	for i, port := range a.ports {
 		m.Env = append(m.Env, "TASK_PORT_"+task.Variable(a.Ports[i])+"="+strconv.Itoa(port.number))
 		m.Ports = append(m.Ports, int64(port.number))

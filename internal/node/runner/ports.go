@@ -17,25 +17,31 @@ type port struct {
 	claim int
 }
 
-// pickPorts gives an attempt a free port for each name. It starts at random, so that a port is seldom
-// reused while clients may still have its last owner's address.
-func (r *Runner) pickPorts(a *attempt) error {
-	if len(a.Ports) == 0 {
-		return nil
+// pickPorts gives an attempt a free port for each name.
+func (r *Runner) pickPorts(a *attempt) (err error) {
+	a.ports, err = r.findPorts(len(a.Ports))
+	return err
+}
+
+// findPorts claims so many free ports, and with an error returns those that it got. It starts at random,
+// so that a port is seldom reused while clients may still have its last owner's address.
+func (r *Runner) findPorts(n int) (found []port, err error) {
+	if n == 0 {
+		return nil, nil
 	}
 	first, size := r.config.FirstPort, r.config.LastPort-r.config.FirstPort+1
 	start := rand.IntN(size)
-	for i := 0; i < size && len(a.ports) < len(a.Ports); i++ {
+	for i := 0; i < size && len(found) < n; i++ {
 		if p := keepPort(first + (start+i)%size); p.claim >= 0 && unbound(p.number) {
-			a.ports = append(a.ports, p)
+			found = append(found, p)
 		} else {
 			p.free()
 		}
 	}
-	if len(a.ports) < len(a.Ports) {
-		return fmt.Errorf("node.ports (%d-%d) has %d ports free and the task needs %d", first, r.config.LastPort, len(a.ports), len(a.Ports))
+	if len(found) < n {
+		err = fmt.Errorf("node.ports (%d-%d) has %d ports free and the task needs %d", first, r.config.LastPort, len(found), n)
 	}
-	return nil
+	return found, err
 }
 
 // keepPort claims a port if nobody else has.
@@ -82,6 +88,9 @@ func (p *port) free() {
 func (a *attempt) freePorts() {
 	for i := range a.ports {
 		a.ports[i].free()
+	}
+	for i := range a.rankPorts {
+		a.rankPorts[i].free()
 	}
 }
 

@@ -90,7 +90,11 @@ func (r *Runner) prepare(a *attempt) {
 }
 
 // prepared takes an attempt that has all it needs.
-func (r *Runner) prepared(a *attempt) { r.enqueue(a) }
+func (r *Runner) prepared(a *attempt) {
+	if !r.hold(a) {
+		r.enqueue(a)
+	}
+}
 
 func (r *Runner) concludePreparation(a *attempt, err error) {
 	_, refused := errors.AsType[refusal](err)

@@ -19,6 +19,7 @@ import (
 	"github.com/tasktier/tasktier/internal/node/relay"
 	"github.com/tasktier/tasktier/internal/runner"
 	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/leaf"
 )
 
@@ -80,6 +81,9 @@ type attempt struct {
 	// overdueAt, unless zero, is when a peon that works would have obeyed stop.
 	overdueAt time.Time
 	ports     []port
+	// hold and rankPorts are what a rank reported when it was ready.
+	hold      *tier.Hold
+	rankPorts []port
 	health    healthState
 	// preparation is nil if it needed none. pins are the cache entries that it uses while it runs.
 	preparation *preparation
@@ -179,7 +183,7 @@ func (r *Runner) stop(a *attempt, s leaf.Stop) {
 		a.preparation.cancel()
 		return
 	}
-	if r.dequeue(a) {
+	if r.dequeue(a) || a.phase == leaf.Held {
 		r.end(a, task.Run{State: task.Fail, Reason: s.Reason, Message: s.Message, FinishedAt: time.Now()})
 		return
 	}
@@ -267,7 +271,7 @@ func (r *Runner) observe(a *attempt) {
 		return
 	}
 	if a.claimed && a.phase != 0 && !r.closed && (a.phase != leaf.Running || a.health != healthUnknown) {
-		r.sink.Observe(leaf.Observation{Attempt: a.Attempt, Phase: a.phase, Run: a.run})
+		r.sink.Observe(leaf.Observation{Attempt: a.Attempt, Phase: a.phase, Run: a.run, Hold: a.hold})
 	}
 }
 
