@@ -73,6 +73,8 @@ func (s *Stage) checkGang() error {
 		return invalid("max_parallel", "is %d, and all %d ranks of a gang run at once", s.MaxParallel, size)
 	case s.Eager:
 		return invalid("eager", "cannot be given with gang")
+	case len(s.AfterEach) > 0:
+		return invalid("after_each", "cannot be given with gang, whose ranks start together; use after")
 	case s.Speculate:
 		return invalid("speculate", "cannot be given with gang: a rank cannot run twice")
 	case len(s.Task.Locks) > 0:

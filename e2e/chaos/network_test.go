@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func shell(t *testing.T, script string, args ...string) {
+func shell(t testing.TB, script string, args ...string) {
 	t.Helper()
 	if said, err := exec.Command("sh", append([]string{"-ec", script, "sh"}, args...)...).CombinedOutput(); err != nil {
 		t.Fatalf("%s %v: %v: %s", script, args, err, said)
@@ -49,7 +49,7 @@ func shell(t *testing.T, script string, args ...string) {
 
 // network is one host for each daemon, on one switch. The test itself reaches them all.
 type network struct {
-	t     *testing.T
+	t     testing.TB
 	hosts map[*harness.Daemon]int
 }
 

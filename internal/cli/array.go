@@ -188,6 +188,9 @@ func (a *app) runArray(ctx context.Context, spec task.Spec, o runOptions) error 
 	if err != nil {
 		return err
 	}
+	if err := o.gang.apply(plan); err != nil {
+		return err
+	}
 	plan.after = spec.After
 	var job task.JobStatus
 	return a.own(ctx, owned{
@@ -203,18 +206,27 @@ func (a *app) runArray(ctx context.Context, spec task.Spec, o runOptions) error 
 			if tooMany && !a.json {
 				a.screen.note("the output of so many tasks is not printed; 'tierctl logs %s' or --output all prints it", id)
 			}
+			follow := a.followJob
+			if o.gang.wanted {
+				follow = a.followGang
+			}
 			fetchErr, err := a.fetchBeside(ctx, c, job, o.files, func() (err error) {
-				job, err = a.followJob(ctx, c, job, o.array.output != "none" && !tooMany && !a.json)
+				job, err = follow(ctx, c, job, o.array.output != "none" && !tooMany && !a.json)
 				return err
 			})
 			if err != nil {
 				return err
 			}
-			a.noteJobEnd(job, plan.origin)
+			run := task.Run{State: job.State}
+			if o.gang.wanted && job.State == task.Fail {
+				run = a.noteGangFailure(ctx, c, job)
+			} else {
+				a.noteJobEnd(job, plan.origin)
+			}
 			if err := cmp.Or(a.print(job), fetchErr); err != nil {
 				return err
 			}
-			return exitCodeOf(task.Run{State: job.State})
+			return exitCodeOf(run)
 		},
 		cancel: func(ctx context.Context, c *client.Client, id string) error {
 			if _, err := c.CancelJob(ctx, id); err != nil {

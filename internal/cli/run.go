@@ -19,6 +19,7 @@ import (
 type runOptions struct {
 	spec   specFlags
 	array  arrayFlags
+	gang   gangFlags
 	files  fileFlags
 	detach bool
 }
@@ -43,6 +44,7 @@ and tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
   tierctl run --grid lr=0.1,0.01 --grid depth=2,4 -- train --lr {lr} --depth {depth}
   tierctl run -i --image alpine:3 -- sort < names.txt
   tierctl run -it -- bash
+  tierctl run --count 8 --gang --mpi -- /opt/bin/allreduce
   id=$(tierctl run --detach -- sleep 600)
   tierctl run --after "$id" -- echo slept`,
 	}
@@ -50,6 +52,7 @@ and tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
 	flags.SetInterspersed(false)
 	o.spec.add(flags)
 	o.array.add(flags)
+	o.gang.add(flags)
 	o.files.add(flags)
 	flags.BoolVarP(&o.detach, "detach", "d", false, "print the id and return at once")
 	cmd.MarkFlagsMutuallyExclusive("count", "each-line", "grid")
@@ -70,10 +73,14 @@ and tierctl exits 0 if all succeed, or else 1 after listing the failures.`,
 		if o.array.null && o.array.eachLine == "" {
 			return misusef("-0 says how the list of --each-line is split, so it needs that flag")
 		}
+		isArray := flags.Changed("count") || flags.Changed("each-line") || flags.Changed("grid")
+		if err := o.gang.check(isArray); err != nil {
+			return err
+		}
 		if err := a.applyFiles(ctx, flags, o, &spec); err != nil {
 			return err
 		}
-		if flags.Changed("count") || flags.Changed("each-line") || flags.Changed("grid") {
+		if isArray {
 			return a.runArray(ctx, spec, o)
 		}
 		if flags.Changed("output") || flags.Changed("max-parallel") {
