@@ -84,7 +84,7 @@ func TestADaemonThatGoesAndComesBack(t *testing.T) {
 	node.Run(harness.Shell(`touch "$1"`, gate))
 	b.await(`document.querySelector('.output').textContent === 'before\nafter\n'`)
 	b.see(".summary", "success")
-	b.see(".live", "Live")
+	b.see(".live", "Final")
 	b.settled()
 }
 

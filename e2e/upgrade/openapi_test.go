@@ -50,7 +50,9 @@ func TestTheOpenAPIDocumentsKeepWhatWasReleased(t *testing.T) {
 	}
 	released := declare(harness.New(t))
 	for i, d := range declare(harness.New(t)) {
-		for _, found := range openAPIBreaks(t, openAPIOf(useRelease(t, released[i])), openAPIOf(d)) {
+		// Requests may now give days and weeks, which replies never use. oasdiff cannot tell that a pattern is only wider.
+		before := strings.ReplaceAll(openAPIOf(useRelease(t, released[i])), "|s|m|h))", "|s|m|h|d|w))")
+		for _, found := range openAPIBreaks(t, before, openAPIOf(d)) {
 			t.Errorf("%s: %s", d.Name, found)
 		}
 	}
