@@ -24,8 +24,13 @@ func array(n int, command []string) task.Job {
 
 // runArray times a job of n tasks, from before its submission until the caller knows that all succeeded.
 func (t *tree) runArray(ctx context.Context, n int, command []string) (time.Duration, error) {
-	began := time.Now()
-	job, err := t.SubmitJob(ctx, array(n, command))
+	return t.runJob(ctx, array(n, command))
+}
+
+// runJob is runArray for any job of one stage.
+func (t *tree) runJob(ctx context.Context, spec task.Job) (time.Duration, error) {
+	began, n := time.Now(), spec.Stages[0].Size()
+	job, err := t.SubmitJob(ctx, spec)
 	if err == nil {
 		job, err = t.WaitJob(ctx, job.ID)
 	}

@@ -49,6 +49,7 @@ type row struct {
 var rows = []row{
 	{"rate", (*bench).rate}, {"latency", (*bench).latency}, {"busy", (*bench).busy}, {"preempt", (*bench).preempt},
 	{"memory", (*bench).memory}, {"control", (*bench).control}, {"fleet", (*bench).fleet}, {"queue", (*bench).queue},
+	{"spread", (*bench).spread}, {"cached", (*bench).cached},
 	{"scale", (*bench).scale}, {"soak", (*bench).soak}, {"hostile", (*bench).hostile}, {"record", (*bench).record},
 }
 

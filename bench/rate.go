@@ -53,22 +53,25 @@ func (t *tree) cpu() (map[string]time.Duration, error) {
 
 // timeTree runs n tasks on a fresh tree.
 func (b *bench) timeTree(ctx context.Context, l layout, n int, into *throughput) error {
-	return b.withTree(ctx, l, func(ctx context.Context, t *tree) error {
-		before, err := t.cpu()
-		if err != nil {
-			return err
-		}
-		took, err := t.runArray(ctx, n, nothing)
-		if err != nil {
-			return err
-		}
-		into.rates.add(float64(n) / took.Seconds())
-		after, err := t.cpu()
-		for part := range after {
-			into.spend(part, after[part]-before[part], n)
-		}
+	return b.withTree(ctx, l, func(ctx context.Context, t *tree) error { return t.timeJob(ctx, array(n, nothing), into) })
+}
+
+func (t *tree) timeJob(ctx context.Context, job task.Job, into *throughput) error {
+	n := job.Stages[0].Size()
+	before, err := t.cpu()
+	if err != nil {
 		return err
-	})
+	}
+	took, err := t.runJob(ctx, job)
+	if err != nil {
+		return err
+	}
+	into.rates.add(float64(n) / took.Seconds())
+	after, err := t.cpu()
+	for part := range after {
+		into.spend(part, after[part]-before[part], n)
+	}
+	return err
 }
 
 func timeXargs(ctx context.Context, n int, into *throughput) error {

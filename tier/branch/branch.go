@@ -180,6 +180,9 @@ func (c *Core) Receive(from string, m *tier.Message) {
 // take applies a child's report of an attempt that it holds.
 func (c *Core) take(a *attempt, child *downlink.Child, r *tier.Report) {
 	a.NoteRefusals(r.Refusals...)
+	if !r.StartedAt.IsZero() {
+		c.warm.note(a.Work.Spec, child.Peer.ID)
+	}
 	if !r.State.Final() {
 		if r.State == task.Running || a.Report.State == task.Pending {
 			a.Report.Hold = r.Hold

@@ -37,12 +37,13 @@ type placer struct {
 	members group.Census[groupAt]
 	// pins has the child under which each pinned node was last found.
 	pins map[string]string
+	warm warmth
 	// next is where the next sample starts.
 	next int
 }
 
 func newPlacer() placer {
-	return placer{members: group.Census[groupAt]{}, pins: map[string]string{}}
+	return placer{members: group.Census[groupAt]{}, pins: map[string]string{}, warm: warmth{}}
 }
 
 func (c *Core) countMember(a *attempt, child *downlink.Child, n int) {
@@ -120,16 +121,24 @@ func (c *Core) pick(a *attempt, r *placement.Request) *downlink.Child {
 	wantFree := enough < len(all) && summary.HasFree(&c.room, r.Needs)
 	var best *downlink.Child
 	var bestRank float64
-	for i := 0; i < len(all) && enough > 0; i++ {
-		child := all[(first+i)%len(all)]
-		if !c.filter(a, r, child).OK() || slices.Contains(a.Local.Tried, child.Peer.ID) {
-			continue
+	consider := func(child *downlink.Child, bonus float64) bool {
+		if child == nil || !c.filter(a, r, child).OK() || slices.Contains(a.Local.Tried, child.Peer.ID) {
+			return false
 		}
-		if rank := c.rank(a, r, child); best == nil || rank > bestRank {
+		if rank := c.rank(a, r, child) + bonus; best == nil || rank > bestRank {
 			best, bestRank = child, rank
 		}
-		if !wantFree || summary.HasFree(&child.View.Room, r.Needs) {
+		return true
+	}
+	for i := 0; i < len(all) && enough > 0; i++ {
+		if child := all[(first+i)%len(all)]; consider(child, 0) && (!wantFree || summary.HasFree(&child.View.Room, r.Needs)) {
 			enough, c.next = enough-1, first+i+1
+		}
+	}
+	// A key or a group says better where the user wants it.
+	if r.Key == "" && r.Group == "" {
+		for _, id := range c.warm.children(a.Work.Spec) {
+			consider(c.children.Child(id), weightWarm)
 		}
 	}
 	return best
