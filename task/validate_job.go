@@ -80,7 +80,7 @@ func (s *Stage) Validate() error {
 		return err
 	}
 	for i := range s.Partitions {
-		if err := s.Partitions[i].validate(); err != nil {
+		if err := s.Partitions[i].Validate(); err != nil {
 			return Within(fmt.Sprintf("partitions[%d]", i), err)
 		}
 	}
@@ -132,7 +132,8 @@ func (s *Stage) checkOptions() error {
 	return nil
 }
 
-func (p *Partition) validate() error {
+// Validate returns a *FieldError for the first thing wrong with the partition.
+func (p *Partition) Validate() error {
 	for i, name := range p.Inputs {
 		if checkInputName("", name) != nil {
 			return checkInputName(fmt.Sprintf("inputs[%d]", i), name)

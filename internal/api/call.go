@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	corejobs "github.com/tasktier/tasktier/internal/core/coordinator/jobs"
 	"github.com/tasktier/tasktier/internal/host/auth"
 )
 
@@ -34,6 +35,7 @@ type Call struct {
 	token     string
 	query     url.Values
 	body      []byte
+	batches   corejobs.Batches
 	following following
 	// success is the status to give if all goes well, and status the one that has been sent.
 	success, status int

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	corejobs "github.com/tasktier/tasktier/internal/core/coordinator/jobs"
 	"github.com/tasktier/tasktier/internal/core/coordinator/usage"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/events"
@@ -65,14 +66,14 @@ type Coordinator interface {
 	Usage(from, to time.Time) *usage.Snapshot
 	UpdateTask(caller tier.Caller, id string, update *task.Update) error
 
-	SubmitJob(caller tier.Caller, job *task.Job) (id string, created bool, err error)
+	SubmitDraft(caller tier.Caller, job *corejobs.Draft) (id string, created bool, err error)
 	Job(id string) (task.JobStatus, error)
 	Jobs(task.Filter) (jobs []task.JobStatus, next string, err error)
 	CancelJob(caller tier.Caller, id string) error
 	CloseJob(caller tier.Caller, id string) error
 	RetryJob(caller tier.Caller, id string, retry *task.Retry) (string, error)
 	UpdateJob(caller tier.Caller, id string, update *task.Update) error
-	PutStage(caller tier.Caller, job string, stage *task.Stage) error
+	PutStageDraft(caller tier.Caller, job string, stage *corejobs.StageDraft) error
 	DeleteStage(caller tier.Caller, job, name string) error
 	FinishStage(caller tier.Caller, job, name string) error
 	AddInputs(caller tier.Caller, job, name string, inputs *task.Inputs) error

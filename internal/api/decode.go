@@ -20,13 +20,9 @@ import (
 
 // strict refuses unknown, miscased and repeated names, and text that is not Unicode. A field may be
 // null, which is as if it were left out; an element of a list or a value of a map may not.
-var strict = json.JoinOptions(
-	json.RejectUnknownMembers(true),
-	json.WithUnmarshalers(json.JoinUnmarshalers(
-		json.UnmarshalFromFunc(guardElement),
-		json.UnmarshalFromFunc(decodeTextMap),
-	)),
-)
+var strict = json.JoinOptions(json.RejectUnknownMembers(true), json.WithUnmarshalers(guards))
+
+var guards = json.JoinUnmarshalers(json.UnmarshalFromFunc(guardElement), json.UnmarshalFromFunc(decodeTextMap))
 
 var errNull = errors.New("must not be null")
 
@@ -44,6 +40,14 @@ func guardElement(dec *jsontext.Decoder, value any) error {
 	case *task.Spec:
 		if index >= task.MaxBatchTasks {
 			return invalid("tasks", "has more than %d tasks, which is the limit of a batch; send several, or a job", task.MaxBatchTasks)
+		}
+	case *task.Lock, *task.File:
+		if index >= task.MaxSpecBytes {
+			return invalid("spec", "has a list that is longer than its limit of 256KiB allows")
+		}
+	case *task.Input:
+		if index > maxBodyBytes/int64(len(`{"name":"a"}`)) {
+			return invalid("inputs", "must each have a name")
 		}
 	case *task.Stage:
 		if index >= task.MaxJobStages {
@@ -77,7 +81,7 @@ func (t *presentText) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 
 // decode reads a request's body into a struct. Its errors name the field, and quote no text but a
 // duration, a size or a number: the rest may be a secret.
-func decode[T any](body []byte, into *T) error {
+func decode[T any](body []byte, into *T, options ...json.Options) error {
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
 	switch string(bytes.TrimSpace(body)) {
 	case "":
@@ -85,7 +89,7 @@ func decode[T any](body []byte, into *T) error {
 	case "null":
 		return invalid("", "the body must be an object, not null")
 	}
-	err := json.Unmarshal(body, into, strict)
+	err := json.Unmarshal(body, into, strict, json.JoinOptions(options...))
 	if err == nil {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"net/http"
 
+	corejobs "github.com/tasktier/tasktier/internal/core/coordinator/jobs"
 	"github.com/tasktier/tasktier/internal/host/auth"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -19,7 +20,7 @@ type jobs struct{ coordinator Loop[Coordinator] }
 func (s *Server) addJobs(coordinator Loop[Coordinator]) {
 	j := jobs{coordinator}
 	Handle(s, Route{
-		Method: http.MethodPost, Path: "/v1/jobs", Role: auth.Submit, Params: waitParams, Creates: true,
+		Method: http.MethodPost, Path: "/v1/jobs", Role: auth.Submit, Params: waitParams, Creates: true, batches: true,
 		ID: "submitJob", Summary: "Submit a job; the same id and job again make no second one",
 	}, j.submit)
 	Handle(s, Route{
@@ -48,7 +49,7 @@ func (s *Server) addJobs(coordinator Loop[Coordinator]) {
 func (j jobs) addStages(s *Server) {
 	const stage = "/v1/jobs/{id}/stages/{name}"
 	Handle(s, Route{
-		Method: http.MethodPut, Path: stage, Role: auth.Submit,
+		Method: http.MethodPut, Path: stage, Role: auth.Submit, batches: true,
 		ID: "putStage", Summary: "Add a stage to an open job, or replace one that has not started",
 	}, j.putStage)
 	Handle(s, Route{
@@ -66,10 +67,13 @@ func (j jobs) addStages(s *Server) {
 }
 
 func (j jobs) submit(c *Call, job *task.Job) (task.JobStatus, error) {
-	if err := job.Validate(); err != nil {
+	draft := corejobs.NewDraft(job, c.batches)
+	if err := draft.Validate(); err != nil {
 		return task.JobStatus{}, err
 	}
-	return j.do(c, func(core Coordinator, caller tier.Caller) (string, bool, error) { return core.SubmitJob(caller, job) })
+	return j.do(c, func(core Coordinator, caller tier.Caller) (string, bool, error) {
+		return core.SubmitDraft(caller, draft)
+	})
 }
 
 func (j jobs) retry(c *Call, in *task.Retry) (task.JobStatus, error) {
@@ -88,10 +92,13 @@ func (j jobs) putStage(c *Call, stage *task.Stage) (task.JobStatus, error) {
 	if err := c.nameFromPath(&stage.Name); err != nil {
 		return task.JobStatus{}, err
 	}
-	if err := stage.Validate(); err != nil {
+	draft := corejobs.NewStageDraft(stage, c.batches)
+	if err := draft.Validate(); err != nil {
 		return task.JobStatus{}, err
 	}
-	return j.change(c, func(core Coordinator, caller tier.Caller, id string) error { return core.PutStage(caller, id, stage) })
+	return j.change(c, func(core Coordinator, caller tier.Caller, id string) error {
+		return core.PutStageDraft(caller, id, draft)
+	})
 }
 
 // nameFromPath fills in the name of what is PUT, which the body may repeat but not contradict.

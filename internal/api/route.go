@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"runtime/debug"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/tasktier/tasktier/internal/host/auth"
 )
 
@@ -34,6 +36,9 @@ type Route struct {
 	anyQuery bool
 	// upgrade says that the handler may take over the connection.
 	upgrade bool
+	// batches has the partitions of its body decoded into Call.batches.
+	batches bool
+	body    reflect.Type
 	// socket says that the reply is a WebSocket.
 	socket bool
 }
@@ -50,11 +55,16 @@ type None struct{}
 // as problemOf says.
 func Handle[B, R any](s *Server, route Route, handler func(*Call, *B) (R, error)) {
 	body, reply := reflect.TypeFor[B](), reflect.TypeFor[R]()
+	route.body = body
 	s.document.addJSON(route, body, reply)
 	s.router.Method(route.Method, route.Path, s.serve(route, func(c *Call) error {
 		in := new(B)
 		if body != noneType && (len(c.body) > 0 || !route.OptionalBody) {
-			if err := decode(c.body, in); err != nil {
+			var options []json.Options
+			if route.batches {
+				options = append(options, c.batching())
+			}
+			if err := decode(c.body, in, options...); err != nil {
 				return err
 			}
 		}

@@ -81,3 +81,15 @@ func shift[T any](list *[]T) T {
 	(*list)[0], *list = zero, (*list)[1:]
 	return first
 }
+
+// EndOf returns when a stored item ended, by this daemon's clock as nearly as can be told. The time
+// of its end is its node's, whose clock may be far off; that of its submission is ours.
+func EndOf(j *journal.Journal, submitted, finished time.Time) time.Time {
+	switch {
+	case finished.After(j.Now):
+		return j.Now
+	case finished.Before(submitted):
+		return submitted
+	}
+	return finished
+}

@@ -58,16 +58,16 @@ type Journal struct {
 	// the core looks at in every turn anyway.
 	Wake *timer.Timer
 
-	head      head
-	term, seq uint64
-	writes    []write
-	written   map[string]int
-	urgent    bool
-	meter     meter
-	lazySince time.Time
-	effects   []tier.Effect
-	events    tier.Events
-	changed   tier.Changed
+	head               head
+	term, seq, changes uint64
+	writes             []write
+	written            map[string]int
+	urgent             bool
+	meter              meter
+	lazySince          time.Time
+	effects            []tier.Effect
+	events             tier.Events
+	changed            tier.Changed
 }
 
 // Open starts a new term on the stored records. The first turn always commits, so that no two
@@ -156,6 +156,7 @@ func (j *Journal) Put(key string, value any) {
 // PutLater is Put for what can be worked out again after a crash. It costs no commit of its own,
 // yet is never overtaken by a later write.
 func (j *Journal) PutLater(key string, value any) {
+	j.changes++
 	if i, again := j.written[key]; again {
 		j.writes[i].value = value
 		return
@@ -217,6 +218,15 @@ func (j *Journal) LastStamp() tier.Stamp {
 	return stamp
 }
 
+// Moment changes with the time, with each write and with each turn.
+type Moment struct {
+	now     time.Time
+	changes uint64
+}
+
+// Moment returns the present one. What is worked out from a core's state holds until it changes.
+func (j *Journal) Moment() Moment { return Moment{j.Now, j.changes} }
+
 // Flush ends the turn.
 func (j *Journal) Flush() tier.Turn {
 	var records []tier.Record
@@ -231,6 +241,7 @@ func (j *Journal) Flush() tier.Turn {
 	}
 	turn := tier.Turn{Records: records, Effects: j.effects, Wake: j.Next()}
 	j.Wake.Stop()
+	j.changes++
 	j.meter.phaseFrom = j.meter.bytes
 	j.effects, j.events, j.changed = nil, nil, tier.Changed{}
 	return turn

@@ -164,7 +164,7 @@ func (l *Ledger[L]) restore(a *Attempt[L]) {
 	case a.uplink != nil:
 		a.uplink.ended = append(a.uplink.ended, a)
 	default:
-		l.retire(a)
+		l.retire(a, history.EndOf(l.j, a.SubmittedAt, a.Report.FinishedAt))
 	}
 }
 
@@ -314,7 +314,7 @@ func (l *Ledger[L]) Finish(a *Attempt[L], run task.Run) {
 	if a.Direct != nil && a.Direct.Notify != nil {
 		l.notices.Post(a.spec(), nil, l.status(a))
 	}
-	l.retire(a)
+	l.retire(a, l.j.Now)
 }
 
 // OrderEnd stores the order to end a live attempt, unless it has one, and reports whether it was new.
@@ -338,12 +338,12 @@ func (l *Ledger[L]) cancel(a *Attempt[L], reason task.Reason, message string) {
 }
 
 // retire moves to the history a final attempt that nobody is still to be told of.
-func (l *Ledger[L]) retire(a *Attempt[L]) {
+func (l *Ledger[L]) retire(a *Attempt[L], at time.Time) {
 	if a.Direct == nil && (a.Report.Refused || a.work == nil) {
 		l.forget(a)
 		return
 	}
-	l.history.Add(a, a.Report.FinishedAt, a.Direct != nil && a.Direct.Named)
+	l.history.Add(a, at, a.Direct != nil && a.Direct.Named)
 }
 
 func (l *Ledger[L]) forget(a *Attempt[L]) {

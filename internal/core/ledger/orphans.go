@@ -101,7 +101,7 @@ func (l *Ledger[L]) EndOrphans(caller tier.Caller, id string) ([]tier.AbsentOwne
 	}
 	for _, a := range u.ended {
 		a.uplink = nil
-		l.retire(a)
+		l.retire(a, l.j.Now)
 	}
 	l.takeGatherings(u, nil)
 	l.uplinks = slices.DeleteFunc(l.uplinks, func(other *uplink[L]) bool { return other == u })

@@ -131,7 +131,7 @@ func (l *Ledger[L]) acknowledged(u *uplink[L]) {
 	for i, a := range u.ended[:u.flight.ended] {
 		delete(u.attempts, a.Offer.ID)
 		u.ended[i], a.uplink, u.AckedThrough = nil, nil, a.Ended
-		l.retire(a)
+		l.retire(a, l.j.Now)
 	}
 	u.ended, u.told, u.flight = u.ended[u.flight.ended:], u.flight.told, flight[L]{}
 }

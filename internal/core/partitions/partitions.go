@@ -22,10 +22,10 @@ var pinMark = []byte(`"node":`)
 // Batch is partitions that came together, and are one record. It does not change once it is in a List.
 type Batch struct {
 	// data is a JSON array as encoding/json writes it, and ends has where each element ends in it.
-	data    []byte
-	ends    []uint32
-	decoded map[int]*task.Partition
-	pinned  bool
+	data             []byte
+	ends             []uint32
+	decoded          map[int]*task.Partition
+	pinned, labelled bool
 }
 
 // NewBatch returns a batch of these partitions.
@@ -44,7 +44,7 @@ func IsEmpty(p *task.Partition) bool {
 
 // Add appends a partition.
 func (b *Batch) Add(p *task.Partition) {
-	if len(b.ends) == 0 {
+	if b.labelled = b.labelled || len(p.Labels) > 0; len(b.ends) == 0 {
 		b.data = append(b.data, '[')
 	} else {
 		b.data[len(b.data)-1] = ','
@@ -79,6 +79,9 @@ func (b *Batch) Len() int {
 	}
 	return len(b.ends)
 }
+
+// Labelled reports whether a partition that was added has labels.
+func (b *Batch) Labelled() bool { return b.labelled }
 
 // JSON returns the batch as an array, which must not be changed.
 func (b *Batch) JSON() []byte { return b.data }

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -218,5 +219,68 @@ func TestLocksListAllOfAStagesWaitersInTheirOrder(t *testing.T) {
 	}
 	if len(listed) != 6 || !slices.Equal(listed, ran) {
 		t.Errorf("listed %q, and ran %q", listed, ran)
+	}
+}
+
+func TestAHangingOrDeadURLHoldsUpNoOtherNotices(t *testing.T) {
+	s, told := newShop(t, journal.NewestFormat, 1_000_000), map[string]bool{}
+	s.Post = func(d *sim.Daemon, n tier.Notify) {
+		if n.Target.URL != "http://hangs" {
+			told[n.Status.ID] = true
+			sim.Do(d, func(c *coordinator.Core) { c.Notified(n.Key, true) }, nil)
+		}
+	}
+	to := func(id, host string) task.Spec {
+		return task.Spec{ID: id, Command: sim.Command(0), Route: "strict", Resources: task.Request(sim.Cores(8)), Notify: &task.Notify{URL: "http://" + host}}
+	}
+	s.Large = true
+	s.c.SubmitJob(&task.Job{ID: "j", Stages: []task.Stage{{Name: "a", Task: to("", "hangs"), Count: new(110_000)}}})
+	s.Run(5 * time.Second)
+	if job, _ := s.c.Coordinator().Job("j"); job.Counts.Pending == 0 || !strings.Contains(job.Stages[0].Message, "notices") {
+		t.Errorf("the job has not paused for its notices: %+v: %s", job.Counts, job.Stages[0].Message)
+	}
+	if err := s.submit("admin", to("more", "hangs")); !errors.Is(err, task.ErrOverloaded) {
+		t.Errorf("more notices for that URL: %v", err)
+	}
+	for user, host := range map[string]string{"admin": "elsewhere", "other": "hangs/but-not-for-me"} {
+		err := s.submit(user, to(user, host))
+		if s.Run(10 * time.Millisecond); err != nil || !told[user] {
+			t.Errorf("%s has not been told: %v", user, err)
+		}
+	}
+}
+
+func TestStagesStayWithinMaxPending(t *testing.T) {
+	s := newShop(t, journal.NewestFormat, 100)
+	s.Encode = false
+	wide := func(id string, stages, cores int) *task.Job {
+		job := &task.Job{ID: id}
+		for i := range stages {
+			job.Stages = append(job.Stages, task.Stage{Name: fmt.Sprint("s", i), Task: task.Spec{Command: sim.Command(0), Resources: task.Request(sim.Cores(cores))}})
+		}
+		return job
+	}
+	s.c.SubmitJob(wide("stuck", task.MaxJobStages, 8))
+	s.Run(time.Second)
+	s.expectServed()
+	if job, _ := s.c.Coordinator().Job("stuck"); !strings.Contains(job.Stages[50].Message, "max_pending") || job.Stages[49].Reason != task.ReasonUnsatisfiable {
+		t.Errorf("the stages wait with %+v", job.Stages[49:51])
+	}
+	s.c.SubmitJob(wide("fits", 300, 1))
+	if s.Run(time.Second); s.awaitJob("fits").Counts.Success != 300 {
+		t.Error("a job that fits has failed")
+	}
+}
+
+func TestAJobWakesItsWaitersOnlyWhenItsStateChanges(t *testing.T) {
+	s, wakes := newShop(t, journal.NewestFormat, 100), 0
+	s.c.Carry = func(e tier.Effect) {
+		if changed, is := e.(tier.Changed); is && len(changed.Jobs) > 0 {
+			wakes++
+		}
+	}
+	s.c.SubmitJob(&task.Job{ID: "j", Stages: []task.Stage{{Name: "a", Task: task.Spec{Command: sim.Command(time.Second)}, Count: new(40)}}})
+	if s.Run(time.Second); s.awaitJob("j").State != task.Success || wakes != 3 {
+		t.Errorf("its waiters were woken %d times, and not for its submission, start and end", wakes)
 	}
 }

@@ -27,7 +27,7 @@ type feeding struct {
 // pinned have a feed for each node, so that a full node holds up no other.
 type feed struct {
 	scheduler.Feed
-	// indices lists its tasks, unless it has all of a stage that has no partitions. None before
+	// indices lists its tasks, unless it has all of a stage that has no pins. None before
 	// next is unmade, and left are.
 	indices    []int
 	next, left int
@@ -67,7 +67,14 @@ func (s *stage) extendFeeds() {
 	if s.Plain > 0 && len(s.feeds) == 0 {
 		s.countInFeed(s.addFeed(""), s.Unmade())
 	}
-	for ; s.inFeeds < len(s.partitions); s.inFeeds++ {
+	if size := s.partitions.Len(); s.inFeeds < size && !s.partitions.Pinned() {
+		// Partitions that come later are packed from inputs, and so are not pinned either.
+		if s.inFeeds = size; len(s.feeds) == 0 {
+			s.addFeed("")
+		}
+		s.countInFeed(s.feeds[0], s.Unmade()-s.feeds[0].left)
+	}
+	for ; s.inFeeds < s.partitions.Len(); s.inFeeds++ {
 		f := s.feedOf(s.inFeeds)
 		if f == nil {
 			f = s.addFeed(s.PinOf(s.inFeeds))
@@ -100,10 +107,11 @@ func (s *stage) atMaxParallel() bool {
 
 // refeed puts a stage's feeds in the queue, or takes them out, by how many tasks it may start.
 func (m *Manager) refeed(s *stage) {
+	s.leaveGate()
 	s.extendFeeds()
 	allowance, pauses := cmp.Or(s.Spec.MaxParallel, math.MaxInt), s.Spec.MaxParallel > 0 && len(s.feeds) > manyFeeds
 	switch {
-	case !s.released || s.job.Held || s.Rest != nil || s.lockWaiting > 0:
+	case !s.released || s.job.Held || s.Rest != nil || s.lockWaiting > 0 || !m.passGate(s):
 		allowance = 0
 	case s.gang != nil:
 	case pauses:

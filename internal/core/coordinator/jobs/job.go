@@ -2,9 +2,6 @@ package jobs
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -60,6 +57,9 @@ type job struct {
 	queued int
 	// offered counts the offers made from those places that have yet to start or be refused.
 	offered int
+	jobGate
+	// begun counts the stages that have, as they were last settled.
+	begun int
 	// active is when it was last changed, or one of its tasks ended.
 	active time.Time
 	// closer closes it, if it is open and idle.
@@ -70,17 +70,16 @@ type job struct {
 	announced task.State
 }
 
-// digest tells whether something is submitted again as it was.
-func digest[T task.Job | task.Stage | task.Retry](value *T) string {
-	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(value) // Neither the types nor the hash can fail.
-	return hex.EncodeToString(hash.Sum(nil))
-}
-
 // SubmitJob takes a job, and reports whether it is new.
 func (m *Manager) SubmitJob(caller tier.Caller, spec *task.Job) (id string, created bool, err error) {
+	return m.SubmitDraft(caller, NewDraft(spec, nil))
+}
+
+// SubmitDraft is SubmitJob for a draft.
+func (m *Manager) SubmitDraft(caller tier.Caller, draft *Draft) (id string, created bool, err error) {
+	spec := draft.job
 	if known := m.jobs[spec.ID]; known != nil {
-		if known.Digest != digest(spec) || !reject.Repeats(caller, known.Owner) {
+		if known.Digest != draft.digest || !reject.Repeats(caller, known.Owner) {
 			return "", false, reject.Taken("job", spec.ID)
 		}
 		return spec.ID, false, nil
@@ -88,15 +87,16 @@ func (m *Manager) SubmitJob(caller tier.Caller, spec *task.Job) (id string, crea
 	if err := m.catalog.CheckFree(spec.ID); err != nil {
 		return "", false, err
 	}
-	id, err = m.submit(caller, spec, Origin{})
+	id, err = m.submit(caller, draft, Origin{})
 	return id, err == nil, err
 }
 
 // submit takes a job whose id is free.
-func (m *Manager) submit(caller tier.Caller, spec *task.Job, origin Origin) (string, error) {
+func (m *Manager) submit(caller tier.Caller, draft *Draft, origin Origin) (string, error) {
+	spec := draft.job
 	jb := &job{
 		ID: spec.ID, Owner: caller.Name, Team: m.scheduler.TeamOf(caller), Named: spec.ID != "" && origin.Schedule == "",
-		Digest: digest(spec), Open: spec.Open, CloseAfter: spec.CloseAfter,
+		Digest: draft.digest, Open: spec.Open, CloseAfter: spec.CloseAfter,
 		After: spec.After, Labels: spec.Labels, Notify: spec.Notify, Schedule: origin.Schedule,
 	}
 	needs, err := m.gates.Resolve(spec.After, nil)
@@ -108,7 +108,7 @@ func (m *Manager) submit(caller tier.Caller, spec *task.Job, origin Origin) (str
 	}
 	stages := make([]*stage, len(spec.Stages))
 	for i := range spec.Stages {
-		if stages[i], err = m.newStage(caller, &spec.Stages[i], spec.Labels); err != nil {
+		if stages[i], err = m.newStage(caller, draft.stages[i], spec.Labels); err != nil {
 			return "", task.Within(fmt.Sprintf("stages[%d]", i), err)
 		}
 	}
@@ -175,7 +175,7 @@ func (m *Manager) rewire(jb *job) {
 func (m *Manager) watchOpenJob(jb *job) {
 	after := max(cmp.Or(time.Duration(jb.CloseAfter), defaultCloseAfter), leastCloseAfter)
 	jb.closer = m.j.At(jb.active.Add(after), func() {
-		if jb.Held || jb.gate != nil || slices.ContainsFunc(jb.stages, func(s *stage) bool { return s.active > 0 || s.fed() }) {
+		if jb.Held || jb.gate != nil || slices.ContainsFunc(jb.stages, func(s *stage) bool { return s.active > 0 || s.fed() || s.noticesOwed != nil }) {
 			jb.active = m.j.Now
 		}
 		if m.j.Now.Sub(jb.active) < after {

@@ -2,7 +2,6 @@ package jobs
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/tasktier/tasktier/internal/core/journal"
 	"github.com/tasktier/tasktier/internal/core/partitions"
@@ -25,10 +24,6 @@ func (m *Manager) storable(field string, given bool) error {
 
 func (m *Manager) storableStage(s *stage) error {
 	return cmp.Or(m.storable("when", s.Spec.When != ""), m.storable("after_each", len(s.Spec.AfterEach) > 0), m.storable("partitions", s.Labelled))
-}
-
-func hasLabels(list []task.Partition) bool {
-	return slices.ContainsFunc(list, func(p task.Partition) bool { return len(p.Labels) > 0 })
 }
 
 // LabelsVary implements catalog.Series.

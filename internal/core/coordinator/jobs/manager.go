@@ -15,6 +15,7 @@ import (
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/internal/core/history"
 	"github.com/tasktier/tasktier/internal/core/journal"
+	"github.com/tasktier/tasktier/internal/core/partitions"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -37,6 +38,9 @@ type Manager struct {
 	// tasks ahead of their inputs.
 	unsettled []*stage
 	eager     []*job
+	// deferring has the jobs with stages that max_pending keeps out of the queue.
+	deferring []*job
+	shown     shownJob
 	// postponed has the stages that had more to do than this turn had room for.
 	postponed []*stage
 }
@@ -65,6 +69,7 @@ func (m *Manager) TendJobs() {
 		m.unsettle(s)
 	}
 	m.postponed = nil
+	m.admitDeferred()
 	if m.makeWayForUpstream(); len(m.unsettled) > 0 || m.gangs.Busy() {
 		m.j.Wake.SetBy(m.j.Now)
 	}
@@ -98,9 +103,10 @@ func (m *Manager) loadJobs(boot tier.Boot) error {
 				s.outcomes[n] = ch
 			}
 		}),
-		journal.Each(boot, partitionsPrefix, func(key string, v *[]task.Partition) {
+		journal.Each(boot, partitionsPrefix, func(key string, b *partitions.Batch) {
 			s, _ := stageAt(key)
-			s.partitions, s.batches = append(s.partitions, *v...), append(s.batches, partitionsPrefix+key)
+			s.partitions.Append(b)
+			s.batches = append(s.batches, partitionsPrefix+key)
 		}),
 	)
 }

@@ -17,10 +17,7 @@ func (s *stage) Traits() scheduler.Traits {
 
 // Partition implements scheduler.Owner.
 func (s *stage) Partition(index int) *task.Partition {
-	if index >= len(s.partitions) {
-		return nil
-	}
-	return &s.partitions[index]
+	return s.partitions.At(index)
 }
 
 // HoldsBack implements scheduler.Owner. Offered beside a task that they wait for, early tasks could
@@ -37,6 +34,7 @@ func (s *stage) Count(phase scheduler.Phase, n int) {
 	switch phase {
 	case scheduler.Waiting:
 		s.waiting += n
+		s.job.inLine += n
 	case scheduler.AwaitingLocks:
 		// The rest of the stage is held back, since its tasks all want the same locks.
 		s.lockWaiting += n
@@ -115,8 +113,5 @@ func (s *stage) Make(index int) *scheduler.Task {
 
 // PinOf implements catalog.Series.
 func (s *stage) PinOf(index int) string {
-	if p := s.Partition(index); p != nil {
-		return p.Node
-	}
-	return ""
+	return s.partitions.PinOf(index)
 }

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
+	"github.com/tasktier/tasktier/internal/core/journal"
+	"github.com/tasktier/tasktier/internal/core/partitions"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/task"
 )
@@ -12,7 +15,8 @@ const (
 	partitionsPrefix = "partitions/"
 	loosePrefix      = "loose/"
 	// mostInputs bounds a task whose inputs are too small ever to reach target_bytes.
-	mostInputs = 10_000
+	mostInputs    = 10_000
+	maxLooseBytes = 200 << 20
 )
 
 // bin is the inputs of one key that are not yet enough for a task.
@@ -33,6 +37,8 @@ type packing struct {
 	known map[inputID]bool
 	// batches has the keys of the records of the stage's partitions.
 	batches []string
+	// packed has the partitions that were made of bins, until they are stored.
+	packed *partitions.Batch
 }
 
 func checkDistinct(inputs []task.Input) error {
@@ -47,13 +53,29 @@ func checkDistinct(inputs []task.Input) error {
 	return nil
 }
 
-// storePartitions stores those from this index on.
-func (m *Manager) storePartitions(s *stage, first int) {
-	if first < len(s.partitions) {
-		key := fmt.Sprintf("%s%s/%08d", partitionsPrefix, s.key(), first)
-		s.batches = append(s.batches, key)
-		m.j.Put(key, s.partitions[first:])
+// storePartitions stores those that are not, the ones that have just been packed included.
+func (m *Manager) storePartitions(s *stage) {
+	if s.packed != nil {
+		s.partitions.Append(s.packed)
+		s.packed = nil
 	}
+	unstored, first := s.partitions.Batches()[len(s.batches):], s.partitions.Len()
+	for _, b := range unstored {
+		first -= b.Len()
+	}
+	for _, b := range unstored {
+		key := fmt.Sprintf("%s%s/%08d", partitionsPrefix, s.key(), first)
+		s.batches, first = append(s.batches, key), first+b.Len()
+		m.j.Put(key, journal.Encoded(b.JSON()))
+	}
+}
+
+// checkLoose returns an error if so many inputs could wait for a task that no link would carry it.
+func (s *stage) checkLoose(more []task.Input) error {
+	if len(s.bins) > 0 && budget.Size(s.bins)+budget.Size(more) > maxLooseBytes {
+		return reject.Field("inputs", "would leave over %v of inputs in no task; lower min_inputs or target_bytes, or seal the stage", task.Size(maxLooseBytes))
+	}
+	return nil
 }
 
 // unknown returns those of the inputs that the stage does not have.
@@ -65,7 +87,8 @@ func (s *stage) unknown(inputs []task.Input) []task.Input {
 				s.known[inputID{name, key}] = true
 			}
 		}
-		for _, p := range s.partitions {
+		for index := range s.partitions.Len() {
+			p := s.partitions.At(index)
 			note(p.Key, p.Inputs)
 		}
 		for _, b := range s.bins {
@@ -80,7 +103,7 @@ func (m *Manager) pack(s *stage, inputs []task.Input) {
 	if len(inputs) == 0 {
 		return
 	}
-	first, spec := len(s.partitions), &s.Spec
+	spec := &s.Spec
 	for _, input := range inputs {
 		b := s.bin(input.Key)
 		enough := len(b.Inputs) >= max(spec.MinInputs, 1)
@@ -97,7 +120,7 @@ func (m *Manager) pack(s *stage, inputs []task.Input) {
 		}
 	}
 	s.bins, s.binOf = slices.DeleteFunc(s.bins, func(b *bin) bool { return len(b.Inputs) == 0 }), nil
-	m.storePartitions(s, first)
+	m.storePartitions(s)
 	m.j.Put(loosePrefix+s.key(), &s.bins)
 	m.unsettle(s)
 }
@@ -118,7 +141,10 @@ func (s *stage) bin(key string) *bin {
 
 // empty makes a task of a bin.
 func (s *stage) empty(b *bin) {
-	s.partitions = append(s.partitions, task.Partition{Inputs: b.Inputs, Key: b.Key})
+	if s.packed == nil {
+		s.packed = &partitions.Batch{}
+	}
+	s.packed.Add(&task.Partition{Inputs: b.Inputs, Key: b.Key})
 	b.Inputs, b.Bytes = nil, 0
 }
 
@@ -127,11 +153,10 @@ func (m *Manager) seal(s *stage) {
 	if s.Sealed {
 		return
 	}
-	first := len(s.partitions)
 	for _, b := range s.bins {
 		s.empty(b)
 	}
-	m.storePartitions(s, first)
+	m.storePartitions(s)
 	m.j.Delete(loosePrefix + s.key())
 	s.Sealed, s.bins, s.binOf, s.known = true, nil, nil, nil
 	s.Template.DropWork()

@@ -49,12 +49,18 @@ func (jb *job) checkGrowth(field string, more int) error {
 
 // PutStage adds a stage to an open job, or replaces one that has not started.
 func (m *Manager) PutStage(caller tier.Caller, id string, spec *task.Stage) error {
+	return m.PutStageDraft(caller, id, NewStageDraft(spec, nil))
+}
+
+// PutStageDraft is PutStage for a draft.
+func (m *Manager) PutStageDraft(caller tier.Caller, id string, draft *StageDraft) error {
+	spec := new(draft.counted())
 	jb, err := m.ownJob(caller, id)
 	if err != nil {
 		return err
 	}
 	old, freed := jb.byName[spec.Name], 0
-	if old != nil && old.Digest == digest(spec) {
+	if old != nil && old.Digest == draft.digest {
 		return nil
 	}
 	if err = jb.checkOpen(); err == nil && old != nil {
@@ -63,7 +69,7 @@ func (m *Manager) PutStage(caller tier.Caller, id string, spec *task.Stage) erro
 	if err != nil {
 		return err
 	}
-	s, err := m.newStage(caller, spec, jb.Labels)
+	s, err := m.newStage(caller, draft, jb.Labels)
 	if err := cmp.Or(err, jb.checkGrowth("count", spec.Size()+len(spec.Inputs)-freed), jb.checkGraphWith(spec)); err != nil {
 		return err
 	}
@@ -148,7 +154,7 @@ func (m *Manager) AddInputs(caller tier.Caller, id, name string, in *task.Inputs
 	if s.Sealed && len(fresh) > 0 {
 		return fmt.Errorf("%w: the stage %q is sealed, so it takes no more inputs", task.ErrConflict, name)
 	}
-	if err := cmp.Or(checkDistinct(in.Inputs), s.job.checkGrowth("inputs", len(fresh))); err != nil {
+	if err := cmp.Or(checkDistinct(in.Inputs), s.checkLoose(fresh), s.job.checkGrowth("inputs", len(fresh))); err != nil {
 		return err
 	}
 	s.job.active = m.j.Now

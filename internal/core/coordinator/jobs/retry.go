@@ -7,10 +7,23 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/reject"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
+
+// maxRetryBytes keeps a retry, which is one commit, below the most that a store takes. Only a job that was
+// built up by many requests can be so large.
+const maxRetryBytes = 896 << 20
+
+func (s *stage) storedBytes() int {
+	size := budget.Size(&s.plan) + s.results.bytes
+	for _, b := range s.partitions.Batches() {
+		size += len(b.JSON())
+	}
+	return size
+}
 
 // RetryJob makes a job of what did not succeed in a failed one, or of one failed task of any, with
 // the same indices.
@@ -27,8 +40,11 @@ func (m *Manager) RetryJob(caller tier.Caller, id string, retry *task.Retry) (st
 	if err := cmp.Or(err, (&task.Job{ID: retry.ID, Open: true}).Validate(), m.catalog.CheckFree(retry.ID)); err != nil {
 		return "", err
 	}
-	copies := make([]*stage, len(stages))
+	copies, size := make([]*stage, len(stages)), 0
 	for i, s := range stages {
+		if size += s.storedBytes(); size > maxRetryBytes {
+			return "", fmt.Errorf("%w: the job %q holds over %v, which is more than can be copied; submit its stages again", task.ErrConflict, id, task.Size(maxRetryBytes))
+		}
 		if copies[i], err = m.copyStage(caller, s, retry); err != nil {
 			return "", err
 		}
@@ -94,9 +110,13 @@ func (m *Manager) copyStage(caller tier.Caller, old *stage, retry *task.Retry) (
 	t := *old.Template
 	t.SubmittedAt, t.Spec = m.j.Now, new(retry.Apply(*t.Spec))
 	t.DropWork()
-	s := &stage{plan: old.plan, partitions: slices.Clip(old.partitions)}
+	s := &stage{plan: old.plan}
+	for _, b := range old.partitions.Batches() {
+		s.partitions.Append(b)
+	}
 	s.Template = &t
-	return s, cmp.Or(reject.UnlessAllowed(caller, t.Priority), t.Spec.Validate())
+	return s, cmp.Or(reject.UnlessAllowed(caller, t.Priority), t.Spec.Validate(),
+		m.scheduler.AdmitNotices(&t), m.scheduler.AdmitInTeam(&t, 1), m.scheduler.Admit(t.Route, 1))
 }
 
 func (m *Manager) addRetry(jb *job, s, old *stage) {

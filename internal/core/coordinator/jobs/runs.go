@@ -29,7 +29,7 @@ func (m *Manager) SubmitRun(caller tier.Caller, spec *task.Job, origin Origin) e
 	if err := m.catalog.CheckUntaken(spec.ID); err != nil {
 		return err
 	}
-	_, err := m.submit(caller, spec, origin)
+	_, err := m.submit(caller, NewDraft(spec, nil), origin)
 	return err
 }
 

@@ -26,7 +26,7 @@ func (m *Manager) settleAll() {
 }
 
 func (m *Manager) settle(s *stage) {
-	if m.j.JobChanged(s.job.ID); s.begun() {
+	if m.countBegun(s); s.begun() {
 		m.announce(s.job, task.Running, "")
 	}
 	if i := slices.IndexFunc(s.after, (*stage).doomed); i >= 0 {
@@ -55,6 +55,23 @@ func (m *Manager) settle(s *stage) {
 		for _, follower := range slices.Concat(s.followers, s.pairedFollowers) {
 			m.unsettle(follower)
 		}
+	}
+}
+
+// countBegun wakes a job's waiters when it starts to run, or stops. They wait for its state, and to
+// wake them for each task would cost each of them a status of every stage.
+func (m *Manager) countBegun(s *stage) {
+	if s.begun() == s.counted {
+		return
+	}
+	jb, was := s.job, s.job.begun
+	if s.counted = !s.counted; s.counted {
+		jb.begun++
+	} else {
+		jb.begun--
+	}
+	if was == 0 || jb.begun == 0 {
+		m.j.JobChanged(jb.ID)
 	}
 }
 

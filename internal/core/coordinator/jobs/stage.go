@@ -10,6 +10,7 @@ import (
 	"github.com/tasktier/tasktier/internal/core/coordinator/catalog"
 	"github.com/tasktier/tasktier/internal/core/coordinator/gangs"
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
+	"github.com/tasktier/tasktier/internal/core/partitions"
 	"github.com/tasktier/tasktier/internal/core/timer"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -60,7 +61,7 @@ type stage struct {
 	manager          *Manager
 	job              *job
 	after, followers []*stage
-	partitions       []task.Partition
+	partitions       partitions.List
 	packing
 	outcomes outcomes
 	failures []task.Failure
@@ -73,13 +74,14 @@ type stage struct {
 	active, running, waiting, lockWaiting int
 	succeeded, failed                     int
 	feeding
+	gate
 	gang *gangs.Gang
 	pairing
 	// over is whether it has ended, and so has every stage before it.
 	over bool
 	// released is whether its tasks may start, and satisfied whether all that it follows has ended as it needs.
 	released, satisfied bool
-	unsettled           bool
+	unsettled, counted  bool
 	// shown is what its followers last saw of it.
 	shown     milestones
 	durations []time.Duration
@@ -93,7 +95,7 @@ type milestones struct{ ended, succeeded, doomed, allStarted bool }
 func (s *stage) key() string { return s.job.ID + "/" + s.Spec.Name }
 
 // Size implements catalog.Series.
-func (s *stage) Size() int { return s.Plain + len(s.partitions) }
+func (s *stage) Size() int { return s.Plain + s.partitions.Len() }
 
 // TaskID implements catalog.Series.
 func (s *stage) TaskID(index int) string {
@@ -145,15 +147,20 @@ func (s *stage) activate(t *scheduler.Task) {
 }
 
 // newStage checks a stage, and changes nothing.
-func (m *Manager) newStage(caller tier.Caller, spec *task.Stage, labels map[string]string) (*stage, error) {
+func (m *Manager) newStage(caller tier.Caller, draft *StageDraft, labels map[string]string) (*stage, error) {
+	spec := draft.spec
 	t, err := m.scheduler.NewTemplate(caller, labelled(spec.Task, labels))
 	if err != nil {
 		return nil, task.Within("task", err)
 	}
-	s := &stage{plan: plan{Spec: *spec, Template: t, Digest: digest(spec), Packs: spec.Packs(), Labelled: hasLabels(spec.Partitions)}, partitions: spec.Partitions}
+	s := &stage{plan: plan{Spec: *spec, Template: t, Digest: draft.digest, Packs: spec.Packs()}}
+	if draft.batch != nil {
+		s.partitions.Append(draft.batch)
+		s.Labelled = draft.batch.Labelled()
+	}
 	s.Plain = spec.Size() - len(spec.Partitions)
 	s.Spec.Task, s.Spec.Partitions, s.Spec.Inputs = task.Spec{}, nil, nil
-	return s, cmp.Or(checkDistinct(spec.Inputs), m.checkGang(spec), m.storableStage(s), m.checkReceive(spec), m.scheduler.AdmitInTeam(t, 1), m.scheduler.Admit(t.Route, 1))
+	return s, cmp.Or(checkDistinct(spec.Inputs), m.checkGang(new(draft.counted())), m.storableStage(s), m.checkReceive(spec), m.scheduler.AdmitInTeam(t, 1), m.scheduler.Admit(t.Route, 1))
 }
 
 // addStage puts a new stage in a job, which must then be rewired.
@@ -161,7 +168,7 @@ func (m *Manager) addStage(jb *job, s *stage, inputs []task.Input) {
 	s.Template.Serial, s.Template.User, s.Template.Team = m.j.Serial(), jb.Owner, jb.Team
 	m.enterStage(jb, s)
 	m.j.Put(stagePrefix+s.key(), &s.plan)
-	m.storePartitions(s, 0)
+	m.storePartitions(s)
 	m.pack(s, inputs)
 	if !s.Packs || s.Spec.Sealed || !jb.Open {
 		m.seal(s)

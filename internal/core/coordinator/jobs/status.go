@@ -6,6 +6,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/history"
+	"github.com/tasktier/tasktier/internal/core/journal"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/scheduler"
 	"github.com/tasktier/tasktier/internal/core/reject"
@@ -19,11 +20,20 @@ func (m *Manager) Job(id string) (task.JobStatus, error) {
 	if jb == nil {
 		return task.JobStatus{}, reject.Unknown("job", id)
 	}
-	status := m.jobStatus(jb)
-	for i, s := range jb.stages {
-		status.Stages[i].Gang = s.gangStatus(true)
+	if now := m.j.Moment(); m.shown.job != jb || m.shown.at != now {
+		m.shown = shownJob{jb, now, m.jobStatus(jb)}
+		for i, s := range jb.stages {
+			m.shown.status.Stages[i].Gang = s.gangStatus(true)
+		}
 	}
-	return status, nil
+	return m.shown.status, nil
+}
+
+// shownJob is the status that was last asked for. All who wait for a job ask in one turn, and share it.
+type shownJob struct {
+	job    *job
+	at     journal.Moment
+	status task.JobStatus
 }
 
 // Jobs returns a page of jobs, oldest first, and the next page's cursor.
@@ -64,8 +74,14 @@ func (m *Manager) jobStatus(jb *job) task.JobStatus {
 		After: jb.After, Labels: jb.Labels, Schedule: jb.Schedule, RetriedAs: slices.Clone(jb.retriedAs[max(len(jb.retriedAs)-maxRetriesShown, 0):]),
 		SubmittedAt: jb.SubmittedAt, Stages: []task.StageStatus{}, Usage: m.scheduler.Book().Job(jb.ID),
 	}
+	var failures budget.Meter
 	for _, s := range jb.stages {
 		stage := m.stageStatus(s)
+		if stage.Message = budget.Clip(stage.Message); len(stage.Failures) > 1 && failures.Full() {
+			stage.Failures = stage.Failures[:1:1]
+		} else if len(stage.Failures) > 1 {
+			failures.Add(stage.Failures)
+		}
 		status.Cancelled += stage.Cancelled
 		sum, n := &status.Counts, stage.Counts
 		*sum = task.Counts{
@@ -179,6 +195,10 @@ func (s *stage) whyUnqueued() task.Run {
 		return s.gang.Explain()
 	case s.lockWaiting > 0:
 		run.Reason, run.Message = task.ReasonLock, "waits for its locks, behind other tasks of its stage"
+	case s.noticesOwed != nil:
+		run.Message = "is paused until its notices are taken: " + s.noticesOwed.Error()
+	case s.deferred:
+		run.Message = "waits behind other stages of its job for a place in line, to stay within max_pending"
 	case s.atMaxParallel():
 		run.Message = fmt.Sprintf("waits for one of its stage's tasks to end: max_parallel is %d", s.Spec.MaxParallel)
 	case s.unpaired() > 0:

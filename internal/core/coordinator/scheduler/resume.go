@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tasktier/tasktier/internal/core/history"
 	"github.com/tasktier/tasktier/internal/core/journal"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -41,7 +42,7 @@ func (s *Scheduler) Restore(boot tier.Boot, unadded func(id string) *Task) (open
 	}
 	slices.SortStableFunc(ended, func(a, b *Task) int { return a.Outcome.FinishedAt.Compare(b.Outcome.FinishedAt) })
 	for _, t := range ended {
-		s.finished.Add(t, t.Outcome.FinishedAt, t.Spec.ID != "")
+		s.finished.Add(t, history.EndOf(s.j, t.SubmittedAt, t.Outcome.FinishedAt), t.Spec.ID != "")
 		t.Owner.Restored(t)
 	}
 	return open, nil
