@@ -117,7 +117,7 @@ func (a *app) send(ctx context.Context, c *client.Client, d taskfile.Document, w
 // needsCoordinator explains a 404 from a route that names nothing.
 func needsCoordinator(err error) error {
 	if errors.Is(err, task.ErrNotFound) {
-		return errors.New("only a coordinator has jobs, arrays, services, schedules, events and a queue, and this daemon is not one; point --url at a coordinator")
+		return errors.New("only a coordinator has jobs, arrays, services, schedules, events, teams and a queue, and this daemon is not one; point --url at a coordinator")
 	}
 	return err
 }

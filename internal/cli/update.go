@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"net/http"
 
 	"github.com/spf13/cobra"
 
@@ -61,7 +63,11 @@ func updating(done string, u task.Update) action {
 			return c.UpdateJob(ctx, id, u)
 		},
 		onTask: func(ctx context.Context, c *client.Client, id string) (task.Status, error) {
-			return c.UpdateTask(ctx, id, u)
+			status, err := c.UpdateTask(ctx, id, u)
+			if p, ok := errors.AsType[*client.Problem](err); ok && p.Status == http.StatusMethodNotAllowed {
+				err = needsCoordinator(task.ErrNotFound)
+			}
+			return status, err
 		},
 	}
 }

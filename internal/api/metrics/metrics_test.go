@@ -79,3 +79,31 @@ func TestAFollowerOrAStuckLoopStillShowsItsStore(t *testing.T) {
 		}
 	}
 }
+
+// manyTeams is a coordinator on which each of a thousand teams holds a resource of its own.
+type manyTeams struct{ manyRoutes }
+
+func (manyTeams) Tree() tier.Tree                { return tier.Tree{Kind: tier.Coordinator} }
+func (manyTeams) Tallies() map[string]*row.Tally { return nil }
+func (manyTeams) Queue() []task.Waiting          { return nil }
+func (manyTeams) Services() []task.ServiceStatus { return nil }
+
+func (manyTeams) Teams() (teams []task.Team) {
+	for i := range 1000 {
+		held := task.Resources{MilliCPU: 500, Named: map[string]int64{fmt.Sprint("r", i): 1}}
+		teams = append(teams, task.Team{Name: fmt.Sprint("t", i), Running: held, Waiting: 1})
+	}
+	return teams
+}
+
+func TestTeamsAreBoundedAndNothingIsLost(t *testing.T) {
+	m := New(Daemon{
+		Name: "c", Kind: tier.Coordinator, Store: fullDisk{}, Leading: func() bool { return true },
+		Read: func(_ context.Context, look func(row.Source)) error { look(manyTeams{}); return nil },
+	})
+	body := scrape(t, m, `tasktier_team_waiting_tasks{team="(other)"} 900`, `tasktier_team_held{resource="cpu",team="t0"} 0.5`,
+		`tasktier_team_held{resource="(other)",team="(other)"} 900`)
+	if n := strings.Count(body, "\ntasktier_team"); n > 8*maxTeams {
+		t.Errorf("there are %d series", n)
+	}
+}

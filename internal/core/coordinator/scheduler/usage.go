@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator/usage"
+	"github.com/tasktier/tasktier/internal/core/partitions"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -59,11 +60,23 @@ func (s *Scheduler) noteReach(a *Attempt) {
 	}
 }
 
+// usageLabels spares decoding the task's partition unless usage is kept by labels.
+func (s *Scheduler) usageLabels(t *Task) string {
+	if len(s.settings.Usage.Labels) == 0 {
+		return ""
+	}
+	labels := t.Spec.Labels
+	if p := t.Partition(); p != nil {
+		labels = partitions.Overlay(labels, p.Labels)
+	}
+	return s.book.Labels(labels)
+}
+
 func (s *Scheduler) heldSoFar(a *Attempt) usage.Attempt {
 	t := a.task
 	held := usage.Attempt{
 		Account: usage.Account{
-			Team: s.Team(t.Template).Name, Owner: t.User, Route: t.Route, Labels: s.book.Labels(t.Spec.Labels),
+			Team: s.Team(t.Template).Name, Owner: t.User, Route: t.Route, Labels: s.usageLabels(t),
 		},
 		Job: t.Owner.Traits().Job, Needs: a.Needs(), Start: cmp.Or(a.Began, s.j.Now),
 	}

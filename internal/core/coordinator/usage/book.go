@@ -100,9 +100,6 @@ func (b *Book) Reload(settings Settings) {
 
 // Labels returns Account.Labels for a task that has these.
 func (b *Book) Labels(all map[string]string) string {
-	if len(all) == 0 || len(b.settings.Labels) == 0 {
-		return ""
-	}
 	kept := url.Values{}
 	for _, key := range b.settings.Labels {
 		if value := all[key]; value != "" {
