@@ -121,7 +121,7 @@ func (h *Host) describe(bundle string, layers []string) protocol.Container {
 // which the caller removes.
 func (h *Host) Try(dir string) error {
 	launch := protocol.Launch{Container: h.describe(dir+"/bundle", []string{dir + "/layer"})}
-	launch.Container.Runtime = []string{h.Runtime, "--version"}
+	launch.Container.Runtime = append(launch.Container.Runtime, "--help")
 	if err := cmp.Or(os.MkdirAll(dir+"/layer", 0o700), os.WriteFile(dir+"/launch", protocol.Append(nil, &launch), 0o600)); err != nil {
 		return err
 	}
