@@ -30,8 +30,10 @@ const (
 // bench is one run.
 type bench struct {
 	bin, scripts string
-	peers        []string
-	rounds       int
+	// forkless is the program of nodes that fork nothing.
+	forkless string
+	peers    []string
+	rounds   int
 	// divisor shrinks every load.
 	divisor int
 	// only, if set, is in the name of each hostile load that is to run.
@@ -50,7 +52,7 @@ var rows = []row{
 	{"rate", (*bench).rate}, {"latency", (*bench).latency}, {"busy", (*bench).busy}, {"preempt", (*bench).preempt},
 	{"memory", (*bench).memory}, {"control", (*bench).control}, {"fleet", (*bench).fleet}, {"queue", (*bench).queue},
 	{"spread", (*bench).spread}, {"cached", (*bench).cached},
-	{"scale", (*bench).scale}, {"soak", (*bench).soak}, {"hostile", (*bench).hostile}, {"record", (*bench).record},
+	{"release", (*bench).release}, {"scale", (*bench).scale}, {"soak", (*bench).soak}, {"hostile", (*bench).hostile}, {"record", (*bench).record},
 }
 
 func main() {
@@ -74,7 +76,7 @@ func run() error {
 	for _, r := range rows {
 		names = append(names, r.name)
 	}
-	b := &bench{}
+	b := &bench{forkless: "/proc/self/exe"}
 	flag.StringVar(&b.bin, "bin", "bin", "the `directory` of the daemons")
 	flag.StringVar(&b.scripts, "scripts", "bench/peers", "the `directory` of the peers' scripts")
 	flag.IntVar(&b.rounds, "rounds", 3, "how many measurements each median is taken from")

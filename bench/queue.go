@@ -75,7 +75,7 @@ func (q *deepQueue) release(ctx context.Context, last string) (ran int, err erro
 	}
 	err = await(ctx, func() (bool, error) {
 		top, err := q.Tree(ctx, 1)
-		return top.Running == 0, err
+		return top.Capacity.Free.Equal(top.Capacity.Total) && top.Running == 0, err
 	})
 	if err != nil {
 		return 0, err

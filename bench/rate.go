@@ -93,7 +93,7 @@ type rival struct {
 func (b *bench) rate(ctx context.Context) error {
 	n := b.size(rateTasks, slots)
 	rivals := []*rival{
-		{peer: hyperQueue, label: "HyperQueue", tasks: b.size(5000, slots), goal: 1},
+		{peer: hyperQueue, label: "HyperQueue, through Python", tasks: b.size(5000, slots), goal: 1},
 		{peer: slurm, label: "Slurm, as job steps", tasks: b.size(160, slots), goal: 20},
 		{peer: nomad, label: "Nomad", tasks: b.size(32, 2), goal: 100},
 	}

@@ -47,6 +47,7 @@ type tree struct {
 	*client.Client
 	layout
 	bin, dir, token string
+	forklessProgram string
 	members         []*member
 	nextPort        int
 }
@@ -55,7 +56,7 @@ type tree struct {
 // The context that use is given ends if a daemon does.
 func (b *bench) withTree(ctx context.Context, l layout, use func(context.Context, *tree) error) (err error) {
 	l.zones, l.nodes, l.replicas, l.slots = max(l.zones, 1), max(l.nodes, 1), max(l.replicas, 1), cmp.Or(l.slots, slots)
-	t := &tree{layout: l, bin: b.bin, token: rand.Text(), nextPort: 10_000 + mathrand.N(8_000)}
+	t := &tree{layout: l, bin: b.bin, forklessProgram: b.forkless, token: rand.Text(), nextPort: 10_000 + mathrand.N(8_000)}
 	if t.dir, err = os.MkdirTemp("", "tasktier-bench-"); err != nil {
 		return err
 	}
@@ -147,7 +148,7 @@ func (t *tree) program(level string) []string {
 	case level == coordinatorLevel:
 		return []string{filepath.Join(t.bin, "coordinator")}
 	case level == nodeLevel && t.forkless:
-		return []string{"/proc/self/exe", forklessCommand}
+		return []string{t.forklessProgram, forklessCommand}
 	case level == nodeLevel && t.nodeProgram != "":
 		return []string{t.nodeProgram}
 	}
