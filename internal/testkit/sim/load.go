@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,6 +50,9 @@ func (s *Storm) randomSpec(at *Daemon) *task.Spec {
 	spec := &task.Spec{
 		Command: Command(s.Between(0, length), pick(s.World, []int{0, 0, 0, 0, 1}), 0), Fenced: s.Chance(0.3),
 		Resources: task.Request(Cores(pick(s.World, []int{1, 1, 1, 2, 3}))), Priority: new(s.Rand.IntN(3)), Preemptible: new(s.Chance(0.8)),
+	}
+	if s.Chance(0.3) {
+		spec.KillGrace = new(task.Duration(s.Between(0, 25*time.Second)))
 	}
 	switch s.Rand.IntN(10) {
 	case 0:
@@ -108,7 +112,9 @@ func (s *Storm) request() {
 		s.serve(sub)
 		return
 	case kind < 8:
-		sub.at = pick(s.World, s.Daemons)
+		if at := pick(s.World, s.Daemons); !slices.Contains(s.forgetful, at) {
+			sub.at = at
+		}
 		fallthrough
 	default:
 		sub.spec = s.randomSpec(sub.at)
@@ -206,6 +212,7 @@ func (s *Storm) audit() (unfinished string) {
 		}
 		state, described, err := s.read(sub)
 		switch {
+		case err != nil && sub.final != "" && s.Now > namedKeep*9/10:
 		case err != nil:
 			s.Violate("%s was acknowledged, and now: %v", sub.id, err)
 		case sub.final != "" && sub.final != described:

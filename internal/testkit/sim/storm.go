@@ -27,6 +27,7 @@ type Storm struct {
 	coordinators, nodes []*Daemon
 	checker             *Checker
 	bill                bill
+	upheaval
 	load
 }
 
@@ -43,18 +44,22 @@ func NewStorm(seed uint64) *Storm {
 	if s.Mild {
 		w.LostAfter, w.ForgetAfter, w.Lease, w.Weather.Loss, w.Weather.Lateness = time.Minute, time.Hour, time.Minute, 0, 0
 	}
+	urgent, strict, patient := routes.New("urgent", "prod", "lone"), routes.New("strict", "lone", "prod"), routes.New(routes.Default, "prod")
+	s.vary(&urgent, &patient)
 	top := w.Branch(Master{Name: "prod", Level: "cluster"})
 	zones := []*Daemon{w.Branch(Master{Name: "az-a", Parent: top, Level: "az"}), w.Branch(Master{Name: "az-b", Parent: top, Level: "az"})}
 	for i := range 3 + w.Rand.IntN(3) {
 		s.nodes = append(s.nodes, w.Node(Master{Name: fmt.Sprintf("n%d", i), Parent: zones[i%2], Capacity: Cores(3 + w.Rand.IntN(2))}))
 	}
 	s.nodes = append(s.nodes, w.Node(Master{Name: "lone", Capacity: Cores(2)}))
-	urgent, strict, patient := routes.New("urgent", "prod", "lone"), routes.New("strict", "lone", "prod"), routes.New(routes.Default, "prod")
 	urgent.WhenFull, strict.WhenFull = []routes.Step{routes.Preempt, routes.Wait}, []routes.Step{routes.Fail}
 	patient.ReserveAfter = task.Duration(2 * time.Second)
 	s.coordinators = []*Daemon{
 		w.Coordinator("one", []routes.Route{urgent, strict, patient}, top, s.nodes[len(s.nodes)-1]),
 		w.Coordinator("two", nil, [...]*Daemon{top, zones[0]}[w.Rand.IntN(2)]),
+	}
+	if seed%4 >= 2 {
+		s.planUpheaval(top, zones)
 	}
 	s.checker = Check(w, s.specOf)
 	w.Watchers = append(w.Watchers, s, s.bill)
@@ -86,7 +91,7 @@ func (s *Storm) Blow() []string {
 	s.Weather = Weather{Latency: s.Weather.Latency}
 	s.Run(calmAfter)
 	s.endServices()
-	if !s.RunUntil(2*time.Second, calmLimit, func() bool { return s.audit() == "" && s.leftovers() == "" }) {
+	if !s.RunUntil(2*time.Second, calmLimit, func() bool { s.endStrays(); return s.audit() == "" && s.leftovers() == "" }) {
 		s.Violate("no convergence: %s %s", s.audit(), s.leftovers())
 	} else {
 		s.checkUsage()
