@@ -32,6 +32,8 @@ func (s *Stage) checkFollowing() error {
 		return invalid("when", "is about the stages in after, and there are none")
 	case s.Eager && (conditional || len(s.AfterEach) > 0):
 		return invalid("eager", "cannot be given with when or after_each")
+	case len(s.AfterEach) > 0 && s.Gang != nil:
+		return invalid("after_each", "cannot be given for a gang, which starts whole; use after")
 	case len(s.AfterEach) > 0 && s.Packs():
 		return invalid("after_each", "needs a count or partitions, not inputs")
 	}

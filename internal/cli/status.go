@@ -57,6 +57,7 @@ func taskFields(s task.Status) *table {
 		t.field("command", shellWords(s.Spec.Command...))
 		t.field("image", strings.TrimSpace(s.Spec.Image+" "+s.ImageDigest))
 		t.field("directory", s.Spec.Dir)
+		t.field("after", strings.Join(s.Spec.After, ", "))
 		t.field("resources", s.Spec.Needs().String())
 		t.field("labels", namesAndValues(s.Spec.Labels))
 	}
@@ -130,16 +131,28 @@ func jobFields(job task.JobStatus) *table {
 	t.field("owner", job.Owner)
 	t.field("team", otherThan(job.Owner, job.Team))
 	t.field("retry of", job.RetryOf)
+	t.field("schedule", job.Schedule)
+	t.field("after", strings.Join(job.After, ", "))
+	t.field("labels", namesAndValues(job.Labels))
 	t.field("retried as", strings.Join(job.RetriedAs, ", "))
 	t.field("submitted", moment(job.SubmittedAt))
 	t.field("finished", moment(job.FinishedAt))
 	return t
 }
 
+// follows reads like "load,each:split (always)".
+func follows(s task.StageStatus) string {
+	names := slices.Clone(s.After)
+	for _, name := range s.AfterEach {
+		names = append(names, "each:"+name)
+	}
+	return outcome(task.State(someOf(names)), "", string(s.When))
+}
+
 func stageTable(stages []task.StageStatus) *table {
 	t := newTable("STAGE", "AFTER", "TASKS", "STATE")
 	for _, s := range stages {
-		t.add(s.Name, someOf(s.After), tally(s.Counts, s.Cancelled), outcome(s.State, s.Reason, s.Message))
+		t.add(s.Name, follows(s), tally(s.Counts, s.Cancelled), outcome(s.State, s.Reason, s.Message))
 	}
 	return t
 }

@@ -126,6 +126,8 @@ var jobColumns = []column[task.JobStatus]{
 	document("stages", "[]", func(j *task.JobStatus) []task.StageStatus { return j.Stages }),
 	instant("submitted_at", func(j *task.JobStatus) time.Time { return j.SubmittedAt }),
 	instant("finished_at", func(j *task.JobStatus) time.Time { return j.FinishedAt }),
+	text("schedule", func(j *task.JobStatus) string { return j.Schedule }),
+	labels(func(j *task.JobStatus) map[string]string { return j.Labels }),
 	text("team", func(j *task.JobStatus) string { return j.Team }),
 	boolean("held", func(j *task.JobStatus) bool { return j.Held }),
 	document("usage", "", func(j *task.JobStatus) *task.JobUsage { return j.Usage }),

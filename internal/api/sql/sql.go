@@ -35,6 +35,7 @@ type Coordinator interface {
 	Jobs(task.Filter) (jobs []task.JobStatus, next string, err error)
 	Services() []task.ServiceStatus
 	Locks() task.Locks
+	Schedules(task.Filter) (list []task.ScheduleStatus, next string)
 	Teams() []task.Team
 	Usage(from, to time.Time) *usage.Snapshot
 }
@@ -104,6 +105,7 @@ func (r *run) tables() []engine.Table {
 		table(r, "tiers", tierColumns, (*run).tiers),
 		table(r, "jobs", jobColumns, (*run).jobs),
 		table(r, "services", serviceColumns, (*run).services),
+		table(r, "schedules", scheduleColumns, (*run).schedules),
 		table(r, "locks", lockColumns, (*run).locks),
 		table(r, "teams", teamColumns, (*run).teams),
 		table(r, "usage", usageColumns, (*run).usage),

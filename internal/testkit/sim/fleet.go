@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tasktier/tasktier/internal/core/coordinator"
+	"github.com/tasktier/tasktier/internal/text/cron"
 	"github.com/tasktier/tasktier/routes"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -71,6 +72,7 @@ func (w *World) Coordinator(name string, table []routes.Route, tiers ...*Daemon)
 		settings.Tiers[t.Peer.Name] = coordinator.Tier{URLs: t.Peer.URLs, LostAfter: w.LostAfter}
 	}
 	settings.Usage.Labels = []string{billLabel}
+	settings.Cron, settings.Submitters = cron.Parse, map[string]tier.Caller{Admin.Name: Admin}
 	settings.Routes = routes.NewTable(table, slices.Collect(maps.Keys(settings.Tiers)))
 	d := w.add(tier.Peer{Name: name, Kind: tier.Coordinator}, func(boot tier.Boot) (tier.Core, error) { return coordinator.New(boot, settings) })
 	for _, t := range tiers {

@@ -8,6 +8,7 @@ import { locksPage } from './pages/locks.js';
 import { overviewPage } from './pages/overview.js';
 import { queuePage } from './pages/queue.js';
 import { runPage } from './pages/run.js';
+import { schedulePage, schedulesPage } from './pages/schedules.js';
 import { servicePage, servicesPage } from './pages/services.js';
 import { consolePage } from './pages/console.js';
 import { taskPage } from './pages/task.js';
@@ -38,6 +39,7 @@ const sections = [
   { name: 'teams', title: 'Teams', key: 'm', page: teamsPage, coordinator: true, icon: 'M10 3a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM10 3v7h7' },
   { name: 'tasks', title: 'Tasks', key: 't', page: tasksPage, detail: taskPage, icon: 'M3 5h1M7 5h10M3 10h1M7 10h10M3 15h1M7 15h10' },
   { name: 'jobs', title: 'Jobs', key: 'j', page: jobsPage, detail: jobPage, coordinator: true, icon: 'M10 3l7 4-7 4-7-4zM3 10.5l7 4 7-4M3 14l7 4 7-4' },
+  { name: 'schedules', title: 'Schedules', key: 'd', page: schedulesPage, detail: schedulePage, coordinator: true, icon: 'M3 5h14v12H3zM3 9h14M7 3v3M13 3v3' },
   { name: 'services', title: 'Services', key: 's', page: servicesPage, detail: servicePage, coordinator: true, icon: 'M3 4h14v5H3zM3 11h14v5H3zM6 6.5h1M6 13.5h1' },
   { name: 'locks', title: 'Locks', key: 'l', page: locksPage, coordinator: true, icon: 'M4 9h12v8H4zM7 9V6a3 3 0 0 1 6 0v3' },
   { name: 'run', title: 'Run', key: 'r', page: runPage, role: 'submit', icon: 'M6 4l10 6-10 6z' },

@@ -38,10 +38,12 @@
  * @typedef {{pending: number, running: number, success: number, fail: number, skipped?: number}} Counts
  * @typedef {{task: string, reason: string, message?: string}} Failure
  * @typedef {{name: string, state: State, reason?: string, message?: string, after?: string[],
+ *   after_each?: string[], when?: string,
  *   counts: Counts, cancelled?: number, failures?: Failure[]}} Stage
  * @typedef {{id: string, state: State, reason?: string, message?: string, open?: boolean, owner?: string,
  *   team?: string, held?: boolean, usage?: {seconds: Record<string, number>, cpu_used?: number, memory_used?: number},
- *   retry_of?: string, retried_as?: string[], counts: Counts, cancelled?: number,
+ *   retry_of?: string, after?: string[], labels?: Pairs, schedule?: string,
+ *   retried_as?: string[], counts: Counts, cancelled?: number,
  *   stages: Stage[] | null, submitted_at?: string, finished_at?: string}} Job
  */
 

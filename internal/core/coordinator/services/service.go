@@ -70,6 +70,8 @@ type service struct {
 	changed           bool
 	// timer has it looked at again.
 	timer *timer.Timer
+	// announced is the state in its last event.
+	announced task.ServiceState
 }
 
 // PutService makes or changes a service, and reports whether it is new. Putting one whose roll has
@@ -161,7 +163,12 @@ func (c *Controller) TendServices() {
 		s.instances = slices.DeleteFunc(s.instances, (*instance).Final)
 		if !s.Deleted {
 			c.tend(s)
-		} else if len(s.instances) == 0 && c.services[s.Name] == s {
+		}
+		if c.services[s.Name] != s {
+			continue
+		}
+		if c.announce(s, c.stateOf(s)); s.Deleted && len(s.instances) == 0 {
+			c.announce(s, deleted)
 			delete(c.services, s.Name)
 			c.catalog.Release(s.Name)
 			s.timer.Stop()

@@ -51,10 +51,10 @@ func (c *Controller) ServicePage(f task.Filter) (page []task.ServiceStatus, next
 
 func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 	status := task.ServiceStatus{
-		Name: s.Name, Replicas: s.Replicas, State: task.ServiceReady, Owner: s.Template.User, Team: s.Template.Team,
+		Name: s.Name, Replicas: s.Replicas, State: c.stateOf(s), Owner: s.Template.User, Team: s.Template.Team,
 		Revision: s.Revision, Task: s.Template.Spec.Shown(), Health: s.Health, Instances: []task.Instance{},
 	}
-	serving, outdated, trouble := map[int]bool{}, 0, ""
+	trouble := ""
 	for _, in := range s.instances {
 		if in.Final() {
 			continue
@@ -70,12 +70,9 @@ func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 			i.Message = "it is being retired"
 		}
 		if i.Healthy {
-			i.Addresses, serving[i.Index] = run.Addresses, true
+			i.Addresses = run.Addresses
 		} else if trouble == "" && !in.leaving() {
 			trouble = fmt.Sprintf("%s is not healthy: %s", in.ID, cmp.Or(i.Message, string(run.Reason), "it has not passed its check"))
-		}
-		if i.Revision != s.Revision {
-			outdated++
 		}
 		status.Instances = append(status.Instances, i)
 	}
@@ -83,17 +80,10 @@ func (c *Controller) serviceStatus(s *service) task.ServiceStatus {
 	if s.deferred > 0 && !s.Deleted {
 		trouble = strings.TrimSuffix(fmt.Sprintf("%d instances are not made yet, to stay within max_pending; %s", s.deferred, trouble), "; ")
 	}
-	switch status.Message = trouble; {
-	case s.Deleted:
-		status.State = task.ServiceStopping
-	case s.Halted != "":
-		status.State, status.Message = task.ServiceHalted, s.Halted
+	if status.Message = trouble; status.State == task.ServiceHalted {
+		status.Message = s.Halted
 		var revision int
 		_, _ = fmt.Sscanf(s.Halted, haltedFormat, &revision, &status.FailedTask) // The record has the id only in this sentence.
-	case outdated > 0 || len(status.Instances) > s.Replicas:
-		status.State = task.ServiceRolling
-	case len(serving) < s.Replicas:
-		status.State = task.ServiceDegraded
 	}
 	return status
 }

@@ -12,7 +12,7 @@ import { stageGraph } from '../views/stagegraph.js';
 import { empty, loaded, notice } from '../views/states.js';
 import { paged, table } from '../views/table.js';
 import { loadRuns, timeline } from '../views/timeline.js';
-import { badge, card, facts, failed, progress, standing, tally, when, why } from '../views/widgets.js';
+import { badge, card, chips, facts, failed, progress, standing, tally, when, why } from '../views/widgets.js';
 
 const mostDrawn = 200;
 
@@ -52,7 +52,7 @@ export function jobPage(visit) {
         'Core-hours': job.usage && number(job.usage.seconds.cpu / 3600),
         'Used of its CPU': job.usage?.cpu_used !== undefined && percent(job.usage.cpu_used),
         'Used of its memory': job.usage?.memory_used !== undefined && `at most ${percent(job.usage.memory_used)}`,
-        'Retry of': link('jobs', job.retry_of),
+        'Retry of': link('jobs', job.retry_of), Schedule: link('schedules', job.schedule), After: job.after?.join(', '), Labels: chips(job.labels),
         Skipped: Boolean(job.retry_of && job.counts.skipped) && `what had succeeded in ${job.retry_of}`,
       }))),
       stagesCard(visit, job.id, stages),
@@ -74,7 +74,7 @@ function stagesCard(visit, job, stages) {
     stageGraph(job, stages.slice(0, mostDrawn)),
     paged(visit, 'stages', stages, page => table(page, [
       ['Stage', stage => h('a', { href: address('tasks', '', { job, stage: stage.name }) }, stage.name)],
-      ['After', stage => stage.after?.join(', '), 'minor'],
+      ['After', stage => [[...(stage.after ?? []), ...(stage.after_each ?? []).map(name => `each of ${name}`)].join(', '), stage.when && ` (${stage.when})`], 'minor'],
       ['Tasks', stage => tally(stage)],
       ['Why', why, 'minor'],
     ], stage => stage.name)));

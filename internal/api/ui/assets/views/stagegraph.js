@@ -13,13 +13,16 @@ const gap = 52;
 const height = 78;
 const down = height + 22;
 
+/** @param {Stage} stage */
+const follows = stage => [...(stage.after ?? []), ...(stage.after_each ?? [])];
+
 /**
  * @param {Stage[]} stages
  * @returns {Map<string, Place>}
  */
 function layOut(stages) {
   const places = new Map(stages.map(stage => [stage.name, { stage, column: -1, y: 0 }]));
-  const before = (/** @type {Place} */ place) => (place.stage.after ?? []).flatMap(name => places.get(name) ?? []);
+  const before = (/** @type {Place} */ place) => follows(place.stage).flatMap(name => places.get(name) ?? []);
   /** @type {(place: Place) => number} */
   const columnOf = place => (place.column >= 0 ? place.column : (place.column = Math.max(-1, ...before(place).map(columnOf)) + 1));
   /** @type {Place[][]} */
@@ -69,7 +72,7 @@ export function stageGraph(job, stages) {
   const size = { width: Math.max(...all.map(p => p.column)) * across + width, height: Math.max(...all.map(p => p.y)) + down };
   return h('div', 'scroll', h('div', { class: 'graph', style: `width:${size.width}px;height:${size.height}px` },
     h('svg', { ...size, 'aria-hidden': 'true' },
-      all.map(to => (to.stage.after ?? []).flatMap(name => places.get(name) ?? []).map(from => edge(from, to, all, width)))),
+      all.map(to => follows(to.stage).flatMap(name => places.get(name) ?? []).map(from => edge(from, to, all, width)))),
     all.map(({ stage, column, y }) => h('a', {
       class: 'stage', key: stage.name, href: address('tasks', '', { job, stage: stage.name }), title: stage.name,
       style: `left:${column * across}px;top:${y}px;width:${width}px;height:${height}px`,
