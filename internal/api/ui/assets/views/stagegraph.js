@@ -67,7 +67,7 @@ export function stageGraph(job, stages) {
   const places = layOut(stages);
   const all = [...places.values()];
   // Names are in a font of fixed width, so that the longest is sure to fit beside its badge.
-  const width = Math.max(leastWidth, ...stages.map(stage => 112 + Math.ceil(7.6 * stage.name.length)));
+  const width = Math.max(leastWidth, ...stages.map(stage => 120 + Math.ceil(7.6 * stage.name.length)));
   const across = width + gap;
   const size = { width: Math.max(...all.map(p => p.column)) * across + width, height: Math.max(...all.map(p => p.y)) + down };
   return h('div', 'scroll', h('div', { class: 'graph', style: `width:${size.width}px;height:${size.height}px` },
