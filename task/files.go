@@ -22,6 +22,8 @@ type File struct {
 	Path string `json:"path"`
 	// Unpack says that the file is a tar, plain or compressed with gzip or zstd.
 	Unpack bool `json:"unpack,omitempty"`
+	// AfterSetup keeps the file from the set-up, which then need not run again when only this file differs.
+	AfterSetup bool `json:"after_setup,omitempty"`
 }
 
 // Outputs is the stored tar of the files that matched a spec's Outputs.

@@ -54,7 +54,7 @@ func (p *preparation) fileOwner() *archive.Owner {
 // stageFiles fills the attempt's directory with copies of its own.
 func stageFiles(ctx context.Context, p *preparation) error {
 	p.staged = true
-	root, err := p.stage(ctx, p.Attempt)
+	root, err := p.stage(ctx, p.Attempt, p.Files)
 	if err != nil {
 		return err
 	}
@@ -82,8 +82,8 @@ func stageFiles(ctx context.Context, p *preparation) error {
 	return nil
 }
 
-// stage makes the directory that a peon will give to the attempt of this id, with the launch's files in it.
-func (p *preparation) stage(ctx context.Context, id string) (*os.Root, error) {
+// stage makes the directory that a peon will give to the attempt of this id, with these files in it.
+func (p *preparation) stage(ctx context.Context, id string, files []task.File) (*os.Root, error) {
 	dir := p.runner.layout.Staged(id)
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, refusal{err}
@@ -92,7 +92,7 @@ func (p *preparation) stage(ctx context.Context, id string) (*os.Root, error) {
 	if err != nil {
 		return nil, refusal{err}
 	}
-	for i, file := range p.Files {
+	for i, file := range files {
 		p.say("gets its files")
 		if err := p.place(ctx, root, file); err != nil {
 			return nil, errors.Join(fmt.Errorf("files[%d]: %w", i, err), root.Close())
@@ -143,7 +143,7 @@ func setUp(ctx context.Context, p *preparation) error {
 		UID                 int64
 		Files               []task.File
 		Setup               []string
-	}{p.Owner, p.Filing.Store, cmp.Or(p.imageDigest, p.Image), r.account.uid, p.Files, p.Setup})
+	}{p.Owner, p.Filing.Store, cmp.Or(p.imageDigest, p.Image), r.account.uid, p.setupFiles(), p.Setup})
 	if err != nil {
 		return err
 	}
@@ -162,6 +162,10 @@ func setUp(ctx context.Context, p *preparation) error {
 	}
 	p.useSetup(entry.Dir)
 	return p.keep(entry)
+}
+
+func (p *preparation) setupFiles() []task.File {
+	return slices.DeleteFunc(slices.Clone(p.Files), func(f task.File) bool { return f.AfterSetup })
 }
 
 func (p *preparation) useSetup(entry string) {
@@ -185,7 +189,7 @@ func (p *preparation) runSetup(ctx context.Context, entry string) error {
 		return refusal{err}
 	}
 	id := "s" + rand.Text() + setupSuffix
-	root, err := p.stage(ctx, id)
+	root, err := p.stage(ctx, id, p.setupFiles())
 	if err != nil {
 		r.discardStaged(id)
 		return err
