@@ -98,7 +98,7 @@ func (c *Core) describe(a *attempt) Launch {
 		}
 	}
 	if a.Work.Upstream != nil {
-		launch.Upstream = append([]byte{}, *a.Work.Upstream...)
+		launch.Upstream = c.upstream.bytesOf(a.Work.Upstream)
 	}
 	if h := a.Work.Health; h != nil {
 		launch.Health = &task.Health{
@@ -111,6 +111,19 @@ func (c *Core) describe(a *attempt) Launch {
 	}
 	c.describeRank(a, &launch)
 	return launch
+}
+
+// upstreams has the launches of one turn share each TASK_UPSTREAM, which may be 16 MiB.
+type upstreams map[*string][]byte
+
+func (u *upstreams) bytesOf(text *string) []byte {
+	if *u == nil {
+		*u = upstreams{}
+	}
+	if (*u)[text] == nil {
+		(*u)[text] = append([]byte{}, *text...)
+	}
+	return (*u)[text]
 }
 
 // environment sets the task's own variables first, so that they cannot replace the others.

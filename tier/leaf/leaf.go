@@ -64,8 +64,9 @@ type Core struct {
 	renewed           time.Time
 	health
 	// retired echoes the parent's Standing.Retire.
-	retired uint64
-	profile *tier.Profile
+	retired  uint64
+	profile  *tier.Profile
+	upstream upstreams
 }
 
 const retiredKey = "retired"
@@ -147,6 +148,7 @@ func (c *Core) Step() tier.Turn {
 	c.ledger.Step(tier.Summary{Profile: c.profile, Room: room}, false, func(a *attempt) {
 		c.j.Emit(Remove{Attempt: a.Offer.ID})
 	})
+	c.upstream = nil
 	return c.j.Flush()
 }
 

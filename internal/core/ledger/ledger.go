@@ -30,6 +30,8 @@ const (
 type Attempt[L any] struct {
 	Serial uint64     `json:"serial"`
 	Offer  tier.Offer `json:"offer"`
+	// PartitionKey names the offer's partition, if that is stored apart.
+	PartitionKey string `json:"partition_key,omitempty"`
 	// Owner is the id of the uplink that offered it. A direct caller's task has Direct instead.
 	Owner       string    `json:"owner,omitempty"`
 	Direct      *Direct   `json:"direct,omitempty"`
@@ -85,15 +87,16 @@ type Ledger[L any] struct {
 	settings tier.Settings
 
 	// attempts is by attempt id, and direct by the caller's id.
-	attempts map[string]*Attempt[L]
-	direct   map[string]*Attempt[L]
-	works    map[string]*sharedWork
-	rounds   map[string]*round[L]
-	groups   group.Census[string]
-	index    history.Index[Attempt[L]]
-	history  history.Queue[*Attempt[L]]
-	notices  *notify.Outbox
-	inbox    Inbox[L]
+	attempts   map[string]*Attempt[L]
+	direct     map[string]*Attempt[L]
+	works      map[string]*sharedWork
+	rounds     map[string]*round[L]
+	groups     group.Census[string]
+	index      history.Index[Attempt[L]]
+	history    history.Queue[*Attempt[L]]
+	partitions *journal.Shared[task.Partition]
+	notices    *notify.Outbox
+	inbox      Inbox[L]
 	// live counts the attempts that are not final, and fenced those of them that need a lease.
 	live, fenced int
 
@@ -119,6 +122,9 @@ func Open[L any](j *journal.Journal, boot tier.Boot, settings tier.Settings) (*L
 	if l.notices, err = notify.Open(j, boot); err != nil {
 		return nil, err
 	}
+	if l.partitions, err = journal.OpenShared[task.Partition](j, boot, partitionPrefix); err != nil {
+		return nil, err
+	}
 	err = cmp.Or(
 		journal.Load(boot, drainKey, &l.drain),
 		l.loadRosters(boot),
@@ -126,7 +132,9 @@ func Open[L any](j *journal.Journal, boot tier.Boot, settings tier.Settings) (*L
 		journal.Each(boot, uplinkPrefix, func(_ string, u *uplink[L]) { l.addUplink(u) }),
 		journal.Each(boot, workPrefix, func(key string, w *sharedWork) { works[key], l.works[w.Origin] = w, w }),
 		journal.Each(boot, attemptPrefix, func(key string, a *Attempt[L]) {
-			a.key = attemptPrefix + key
+			if a.key = attemptPrefix + key; a.PartitionKey != "" {
+				a.Offer.Partition = l.partitions.Restore(a.PartitionKey)
+			}
 			loaded = append(loaded, a)
 		}),
 	)
@@ -200,6 +208,7 @@ func (l *Ledger[L]) countLive(a *Attempt[L], n int) {
 func (l *Ledger[L]) admit(a *Attempt[L]) {
 	a.key, a.Serial, a.SubmittedAt = attemptPrefix+a.Offer.ID, l.j.Serial(), l.j.Now
 	a.Offer.Work = a.work.Work.Key
+	l.storePartition(a)
 	a.Report.Run = task.Run{State: task.Pending, Reason: task.ReasonStarting}
 	l.enter(a)
 	l.countLive(a, 1)
@@ -225,7 +234,7 @@ func (l *Ledger[L]) Attempts(serial uint64) func(func(uint64, *Attempt[L]) bool)
 // Save stores a change to the attempt before the turn's effects.
 func (l *Ledger[L]) Save(a *Attempt[L]) {
 	a.Version++
-	l.j.Put(a.key, a)
+	l.j.Put(a.key, a.record())
 }
 
 // Update changes the state of an attempt that lives on. Its mere start costs no commit: whoever
@@ -237,7 +246,7 @@ func (l *Ledger[L]) Update(a *Attempt[L], run task.Run, draining bool) {
 		a.Report.Hold = nil
 	}
 	a.Version++
-	if l.j.PutLater(a.key, a); !started || a.Direct != nil {
+	if l.j.PutLater(a.key, a.record()); !started || a.Direct != nil {
 		l.j.Confirm()
 	}
 	l.tell(a)
@@ -348,6 +357,7 @@ func (l *Ledger[L]) retire(a *Attempt[L], at time.Time) {
 
 func (l *Ledger[L]) forget(a *Attempt[L]) {
 	l.j.Delete(a.key)
+	l.partitions.Release(a.PartitionKey)
 	if a.work == nil {
 		return
 	}

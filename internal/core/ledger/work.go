@@ -87,7 +87,7 @@ func (l *Ledger[L]) JoinGroup(a *Attempt[L]) bool {
 	}
 	a.Grouped = true
 	l.countGroup(a, 1)
-	l.j.Put(a.key, a)
+	l.j.Put(a.key, a.record())
 	return true
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/tasktier/tasktier/routes"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
+	"github.com/tasktier/tasktier/tier/leaf"
 )
 
 // shop is a coordinator above a branch and a node of four cores. Its route strict fails what does not fit.
@@ -282,5 +283,32 @@ func TestAJobWakesItsWaitersOnlyWhenItsStateChanges(t *testing.T) {
 	s.c.SubmitJob(&task.Job{ID: "j", Stages: []task.Stage{{Name: "a", Task: task.Spec{Command: sim.Command(time.Second)}, Count: new(40)}}})
 	if s.Run(time.Second); s.awaitJob("j").State != task.Success || wakes != 3 {
 		t.Errorf("its waiters were woken %d times, and not for its submission, start and end", wakes)
+	}
+}
+
+func TestHeavyPartitionsAreStoredOnceAtEachTier(t *testing.T) {
+	s, started := newShop(t, journal.NewestFormat, 100), 0
+	s.Behave = func(_ *sim.Daemon, launch leaf.Launch) (time.Duration, int) {
+		if len(launch.Inputs) == 200_001 {
+			started++
+		}
+		return 5 * time.Minute, 0
+	}
+	job := &task.Job{ID: "j", Open: true}
+	s.c.SubmitJob(job)
+	for i := range 8 {
+		stage := &task.Stage{Name: fmt.Sprint("s", i), Task: task.Spec{Command: sim.Command(0), Resources: task.Request{MilliCPU: 1}}}
+		stage.Partitions = slices.Repeat([]task.Partition{{Inputs: []string{strings.Repeat("x", 200_000)}}}, 8)
+		sim.Do(s.c, func(c *coordinator.Core) { _ = c.PutStage(sim.Admin, "j", stage) }, nil)
+	}
+	// The branch is rebuilt while it still owes the node its offers.
+	s.Run(3 * time.Millisecond)
+	s.branch.Crash(0)
+	s.Run(10 * time.Second)
+	before := s.Tally.CommittedBytes
+	s.node.Crash(2 * time.Minute)
+	s.Run(s.LostAfter + 2*time.Second)
+	if written := s.Tally.CommittedBytes - before; started != 64 || written > 1<<20 {
+		t.Errorf("%d tasks had their inputs, and the silence of their node wrote %d bytes", started, written)
 	}
 }
