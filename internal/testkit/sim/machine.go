@@ -65,6 +65,7 @@ type Machine struct {
 	// processes has those that have not been released.
 	processes map[string]*Process
 	holds     map[string]*heldRank
+	preparing map[string]*leaf.Launch
 	// uncertain is whether it has rebooted since the node master last swept it.
 	uncertain bool
 }
@@ -87,6 +88,7 @@ func (m *Machine) Reboot(down time.Duration) {
 	}
 	clear(m.processes)
 	clear(m.holds)
+	clear(m.preparing)
 	m.uncertain = true
 }
 
@@ -103,7 +105,7 @@ func (m *Machine) report(p *Process) {
 }
 
 func (m *Machine) carry(effect tier.Effect) bool {
-	if m.carryRank(effect) {
+	if m.carryRank(effect) || m.carryPreparation(effect) {
 		return true
 	}
 	switch e := effect.(type) {

@@ -35,6 +35,8 @@ func (s *Scheduler) whyThere(t *Task, status *task.Status) string {
 	switch {
 	case p.Key != "":
 		had += "; the key " + p.Key + " ranks the nodes that do"
+	case p.Group == "" && len(t.Spec.Files)+len(t.Spec.Setup) > 0:
+		had += "; of the nodes that do, those that are likely to have its files and set-up are preferred"
 	case p.Strategy == task.Pack:
 		had += "; of the nodes that do, the fuller are preferred"
 	case p.Strategy == task.Spread:
