@@ -1,7 +1,7 @@
 version: "2"
 run:
   # The slower suites are behind build tags; they are linted too.
-  build-tags: [backends, browser, chaos, files, install, upgrade]
+  build-tags: [backends, browser, chaos, containers, files, install, upgrade]
 linters:
   enable:
     - bodyclose

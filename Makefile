@@ -13,7 +13,7 @@ LDFLAGS    := -s -w -X $(MODULE)/internal/version.Version=$(VERSION)
 GO_BUILD   := go build -trimpath -buildvcs=false -ldflags '$(LDFLAGS)'
 GO_TEST    := go test -trimpath -buildvcs=false
 # The build tags of the slower suites; .golangci.yml lists the same.
-SUITE_TAGS := backends,browser,chaos,files,install,upgrade
+SUITE_TAGS := backends,browser,chaos,containers,files,install,upgrade
 
 GOLANGCI_LINT ?= golangci-lint
 

@@ -52,7 +52,7 @@ var rows = []row{
 	{"rate", (*bench).rate}, {"latency", (*bench).latency}, {"busy", (*bench).busy}, {"preempt", (*bench).preempt},
 	{"memory", (*bench).memory}, {"control", (*bench).control}, {"fleet", (*bench).fleet}, {"queue", (*bench).queue},
 	{"spread", (*bench).spread}, {"cached", (*bench).cached},
-	{"release", (*bench).release}, {"scale", (*bench).scale}, {"soak", (*bench).soak}, {"hostile", (*bench).hostile}, {"record", (*bench).record},
+	{"release", (*bench).release}, {"container", (*bench).container}, {"scale", (*bench).scale}, {"soak", (*bench).soak}, {"hostile", (*bench).hostile}, {"record", (*bench).record},
 }
 
 func main() {

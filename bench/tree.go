@@ -40,6 +40,8 @@ type layout struct {
 	openFiles int
 	// everywhere has settings for all daemons, and routes those for the coordinator.
 	everywhere, routes []string
+	// onNodes has settings for the node masters.
+	onNodes []string
 }
 
 // tree is a running tree. Its client calls the coordinator.
@@ -87,7 +89,7 @@ func (t *tree) start(ctx context.Context, fail func(error)) error {
 	for z := range t.zones {
 		zone, err := t.add(ctx, fail, zoneLevel, fmt.Sprint("az-", z), "tier.kind=branch", "tier.level=az", "tier.parent="+cluster)
 		for n := 0; n < t.nodes && err == nil; n++ {
-			_, err = t.add(ctx, fail, nodeLevel, fmt.Sprint("n", z*t.nodes+n), "tier.parent="+zone, "node.cpu="+strconv.Itoa(t.slots))
+			_, err = t.add(ctx, fail, nodeLevel, fmt.Sprint("n", z*t.nodes+n), append([]string{"tier.parent=" + zone, "node.cpu=" + strconv.Itoa(t.slots)}, t.onNodes...)...)
 		}
 		if err != nil {
 			return err

@@ -44,7 +44,7 @@ func startTree(t *testing.T, f *harness.Fleet) *tree {
 	for z := range tr.zones {
 		tr.zones[z] = harness.Replicas(3, tr.on(f.Branch), fmt.Sprintf("az-%c", 'a'+z), append(impatient, harness.Under(tr.cluster...))...)
 		for n := range 2 {
-			tr.nodes[z] = append(tr.nodes[z], tr.on(f.Node)(fmt.Sprint("n", 2*z+n+1), harness.Under(tr.zones[z]...), "node.cpu=24"))
+			tr.nodes[z] = append(tr.nodes[z], tr.on(f.Node)(fmt.Sprint("n", 2*z+n+1), append(containerSettings(f), harness.Under(tr.zones[z]...), "node.cpu=24")...))
 		}
 	}
 	tr.coordinators = harness.Replicas(3, tr.on(f.Coordinator), "coordinator", harness.Tier("main", tr.cluster...), "tiers.main.lost_after=4s")
@@ -113,6 +113,7 @@ func TestNothingIsLostAndNothingRunsTwice(t *testing.T) {
 	f := harness.New(t)
 	tr := startTree(t, f)
 	faults, specs := tr.faults(rand.New(rand.NewPCG(*seed, 0))), workload(f.Dir, tasks)
+	containSome(t, specs)
 	var replicas []*client.Client
 	for _, d := range tr.coordinators {
 		replicas = append(replicas, harness.Client(d))
@@ -135,6 +136,7 @@ func TestNothingIsLostAndNothingRunsTwice(t *testing.T) {
 	}
 	healed := time.Now()
 	statuses := awaitEnd(t, harness.Client(tr.coordinators...))
+	auditContainers(t, statuses)
 	breaches := audit(specs, statuses, markers(f))
 	for _, breach := range breaches[:min(len(breaches), 20)] {
 		t.Error(breach)

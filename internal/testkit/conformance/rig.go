@@ -154,7 +154,9 @@ func (r *Rig) check(err error) {
 func (r *Rig) Observe(o leaf.Observation) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.seen[o.Attempt] = append(r.seen[o.Attempt], o)
+	if o.Phase != leaf.Preparing { // Whether that is seen depends on how long it takes.
+		r.seen[o.Attempt] = append(r.seen[o.Attempt], o)
+	}
 }
 
 // Condition implements runner.Sink.
