@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -151,8 +152,15 @@ func (c *GangChecker) Ended(p *Process) {
 	}
 }
 
-// Generations counts those that have started.
-func (c *GangChecker) Generations() int { return len(c.rounds) }
+// requestGang has a user submit a job of which one stage is a gang.
+func (s *Storm) requestGang() {
+	sub := &submission{id: fmt.Sprint("t", len(s.byID)), at: pick(s.World, s.coordinators)}
+	sub.job = s.randomJob(sub.id, sub.at)
+	s.makeGang(&sub.job.Stages[s.Rand.IntN(len(sub.job.Stages))])
+	sub.labelForBill()
+	s.submissions, s.byID[sub.id] = append(s.submissions, sub), sub
+	s.insist(sub)
+}
 
 // makeGang turns a storm's stage into a gang that fits the smallest fleet that its coordinator may have.
 func (s *Storm) makeGang(stage *task.Stage) {

@@ -61,7 +61,8 @@ func NewStorm(seed uint64) *Storm {
 	if seed%4 >= 2 {
 		s.planUpheaval(top, zones)
 	}
-	s.checker = Check(w, s.specOf)
+	s.checker, w.Preparation = Check(w, s.specOf), pick(w, []time.Duration{0, 50 * time.Millisecond, 2 * time.Second})
+	CheckGangs(w)
 	w.Watchers = append(w.Watchers, s, s.bill)
 	return s
 }
@@ -83,6 +84,9 @@ func (s *Storm) Ended(p *Process) {
 func (s *Storm) Blow() []string {
 	for range 50 {
 		s.After(s.Between(0, stormLength), s.request)
+	}
+	for range s.Rand.IntN(6) {
+		s.After(s.Between(0, stormLength), s.requestGang)
 	}
 	for range 3 + s.Rand.IntN(20) {
 		s.After(s.Between(0, stormLength), s.strike)
@@ -127,6 +131,9 @@ func (s *Storm) strike() {
 // leftovers names something that a fleet with no work should not have.
 func (s *Storm) leftovers() string {
 	for _, node := range s.nodes {
+		if node.Machine.Holds() > 0 {
+			return node.Peer.Name + " still holds a rank"
+		}
 		if running := node.Machine.Running(); len(running) > 0 {
 			return fmt.Sprintf("%s still runs %s", node.Peer.Name, running[0].Task())
 		}
