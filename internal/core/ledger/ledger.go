@@ -369,10 +369,10 @@ func (l *Ledger[L]) forget(a *Attempt[L]) {
 	l.release(a.work)
 }
 
-// Settled reports whether every attempt has ended, and everyone who should know does. A former parent
-// is not waited for: one that was wiped or restored has a new identity, and never acknowledges.
+// Settled reports whether every attempt has ended, everyone who should know does, and no gang gathers here.
+// A former parent is not waited for: one that was wiped or restored has a new identity, and never acknowledges.
 func (l *Ledger[L]) Settled() bool {
-	return l.live == 0 && l.notices.Empty() && !slices.ContainsFunc(l.uplinks, func(u *uplink[L]) bool {
+	return l.live == 0 && l.notices.Empty() && len(l.Gatherings()) == 0 && !slices.ContainsFunc(l.uplinks, func(u *uplink[L]) bool {
 		return len(u.attempts) > 0 && (u.Kind != tier.Branch || u == l.parent)
 	})
 }
