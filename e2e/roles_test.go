@@ -27,6 +27,8 @@ func roleOf(method, path string) string {
 		return "anyone"
 	case under("/v1/backup", "/v1/raft", "/v1/gossip"):
 		return "admin"
+	case regexp.MustCompile(`^/v1/(tasks|attempts)/[^/]+/(exec|stdin|files|listing)$`).MatchString(path):
+		return "submit"
 	case under("/v1/link"):
 		return "submit"
 	case method == "GET" || path == "/v1/sql":
