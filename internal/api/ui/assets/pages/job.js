@@ -8,6 +8,7 @@ import { h } from '../dom.js';
 import { elapsed, number, percent } from '../format.js';
 import { actionButton } from '../views/dialog.js';
 import { holdButton } from '../views/hold.js';
+import { gangCards } from '../views/gang.js';
 import { stageGraph } from '../views/stagegraph.js';
 import { empty, loaded, notice } from '../views/states.js';
 import { paged, table } from '../views/table.js';
@@ -56,6 +57,7 @@ export function jobPage(visit) {
         Skipped: Boolean(job.retry_of && job.counts.skipped) && `what had succeeded in ${job.retry_of}`,
       }))),
       stagesCard(visit, job.id, stages),
+      gangCards(visit, job.id, stages),
       card('Timeline by node', null, loaded(runs, rows => timeline(rows, stages.map(stage => stage.name)))),
       failures.length > 0 && card(failed(job) > 0 ? 'Failures' : 'Cancelled tasks', job.counts.fail > failures.length && h('span', 'quiet', `${number(failures.length)} of ${number(job.counts.fail)}`),
         paged(visit, 'failures', failures, page => table(page, [['Task', failure => link('tasks', failure.task)], ['Why', why]], failure => failure.task))),
