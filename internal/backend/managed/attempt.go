@@ -16,6 +16,8 @@ const (
 	startLimit = 15 * time.Minute
 	// killAgain is how often SIGKILL is repeated.
 	killAgain = 5 * time.Second
+	// signalTimeout keeps a unit that takes no signal from holding a slot, or its own SIGKILL, for long.
+	signalTimeout = 20 * time.Second
 )
 
 // attempt is one that has been launched or adopted, and not yet released.
@@ -35,9 +37,9 @@ type attempt struct {
 	told     leaf.Observation
 
 	// The rest belongs to its goroutine.
-	ran                            bool
+	ran, terminated                bool
 	createErr                      error
-	queuedAt, deadline             time.Time
+	queuedAt, stuckAt, deadline    time.Time
 	signalledAt, killedAt, endedAt time.Time
 	state                          State
 	stateAt                        time.Time
@@ -161,6 +163,9 @@ func (r *Runner) step(a *attempt, v view) (none leaf.Observation, err error) {
 			return r.settleAbsent(a, v)
 		}
 	case Queued:
+		if v.unit.Unplaceable {
+			return r.withdraw(a, v, r.config.Kind+" will never place it")
+		}
 		if v.stop != nil || time.Since(a.queuedAt) >= r.config.QueueTimeout {
 			return r.withdraw(a, v, fmt.Sprintf("%s did not place it within %s", r.config.Kind, task.Duration(r.config.QueueTimeout)))
 		}
@@ -227,7 +232,11 @@ func (r *Runner) withdrawn(a *attempt, v view, why string) (leaf.Observation, er
 	if err == nil {
 		err = r.discard(a.Attempt)
 	}
-	return unstarted(r.look(a), task.ReasonInsufficientResources, why), err
+	reason := task.ReasonInsufficientResources
+	if v.unit.Unplaceable {
+		reason = task.ReasonUnsatisfiable
+	}
+	return unstarted(r.look(a), reason, why), err
 }
 
 // unstarted is the news of an attempt that never started and never will.
@@ -239,8 +248,11 @@ func unstarted(v view, reason task.Reason, message string) leaf.Observation {
 }
 
 func (r *Runner) limitStart(a *attempt, v view) view {
-	switch waited := time.Since(a.queuedAt); {
-	case v.unit.State == Stuck && waited >= r.config.QueueTimeout:
+	if v.unit.State == Stuck {
+		a.stuckAt = cmp.Or(a.stuckAt, time.Now())
+	}
+	switch {
+	case v.unit.State == Stuck && time.Since(a.stuckAt) >= r.config.QueueTimeout:
 		return r.stopOwn(a, task.ReasonStartFailed, Clip(v.unit.Message))
 	case time.Since(a.stateAt) >= startLimit:
 		return r.stopOwn(a, task.ReasonNodeFault, fmt.Sprintf("its node did not start it within %s: %s", task.Duration(startLimit), Clip(v.unit.Message)))
@@ -274,21 +286,21 @@ func (r *Runner) stopOwn(a *attempt, reason task.Reason, message string) view {
 	return r.look(a)
 }
 
-// signal carries out a Stop: SIGTERM, and after the grace SIGKILL until the unit has ended.
+// signal carries out a Stop: SIGTERM, and then SIGKILL until the unit has ended. The grace counts
+// from the first try, since a unit may never take SIGTERM.
 func (r *Runner) signal(a *attempt, v view) error {
-	force := !a.signalledAt.IsZero()
-	if v.stop == nil || (force && (time.Since(a.signalledAt) < a.KillGrace || time.Since(a.killedAt) < killAgain)) {
+	force := !a.signalledAt.IsZero() && time.Since(a.signalledAt) >= a.KillGrace
+	if v.stop == nil || (a.terminated && !force) || time.Since(a.killedAt) < killAgain {
 		return nil
 	}
-	err := r.call(r.calls, callTimeout, func(ctx context.Context) error { return r.manager.Signal(ctx, v.unit, force) })
-	switch {
-	case err != nil:
-	case force:
-		a.killedAt = time.Now()
-	default:
-		a.signalledAt = time.Now()
-	}
-	return err
+	return r.call(r.calls, signalTimeout, func(ctx context.Context) error {
+		err := r.manager.Signal(ctx, v.unit, force)
+		a.signalledAt, a.terminated = cmp.Or(a.signalledAt, time.Now()), err == nil
+		if force && err == nil {
+			a.killedAt = time.Now()
+		}
+		return err
+	})
 }
 
 // finish gathers what an ended unit has left. It tries for LostAfter, since the unit's node may be gone for good.

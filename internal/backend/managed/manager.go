@@ -98,8 +98,10 @@ type Unit struct {
 	ID    string
 	State State
 	// Message says why it waits, or why it was withdrawn.
-	Message   string
-	StartedAt time.Time
+	Message string
+	// Unplaceable means that it is Queued for breaking a limit that no waiting will lift.
+	Unplaceable bool
+	StartedAt   time.Time
 	// Address is where its output is, in the adapter's own terms.
 	Address string
 	// Ending is the manager's view of a unit that is Ended or Absent.
@@ -135,14 +137,17 @@ func Imposed(reason task.Reason, message string) Ending {
 	return e
 }
 
+// IgnoreResult says why what the task wrote to TASK_RESULT is not taken.
+func (e *Ending) IgnoreResult(why string) { e.note("TASK_RESULT was ignored: " + why) }
+
 // SetResult takes what the task wrote to TASK_RESULT, or says why not.
 func (e *Ending) SetResult(written []byte) {
 	switch {
 	case len(strings.TrimSpace(string(written))) == 0:
 	case len(written) > task.MaxResultBytes:
-		e.note("TASK_RESULT was ignored: it is larger than 4 KiB; write the data to a file and return its location")
+		e.IgnoreResult("it is larger than 4 KiB; write the data to a file and return its location")
 	case !json.Valid(written):
-		e.note("TASK_RESULT was ignored: it is not JSON of at most 4 KiB")
+		e.IgnoreResult("it is not JSON of at most 4 KiB")
 	default:
 		e.Result = json.RawMessage(strings.TrimSpace(string(written)))
 	}

@@ -62,7 +62,10 @@ func Judge(text string, managers managed.Ending) managed.Ending {
 		return managers
 	}
 	verdict := all[len(all)-1]
-	n, _ := strconv.Atoi(verdict[3])
+	n, err := strconv.Atoi(verdict[3])
+	if err != nil {
+		return managers
+	}
 	end := managed.Exited(n)
 	if verdict[2] == "signal" {
 		end = Signalled(n)
