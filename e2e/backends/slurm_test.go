@@ -90,6 +90,25 @@ func TestSlurm(t *testing.T) {
 		}
 	})
 	t.Run("a withdrawal outlasts a crash", func(t *testing.T) { slurmHalfWithdrawn(t, s, subject) })
+	t.Run("a suspended job stops", func(t *testing.T) {
+		r := conformance.NewRig(t, subject)
+		l := r.Hold(r.Shell(conformance.Held))
+		job := []string{"squeue", "--noheader", "--name=" + r.Owner + "-" + l.Attempt}
+		s.run("scontrol", "suspend", s.run(append(job, "--format=%i")...))
+		s.await("SUSPENDED", append(job, "--format=%T")...)
+		r.Stop(leaf.Stop{Attempt: l.Attempt, Reason: task.ReasonLockRevoked})
+		r.Expect(l, task.ReasonLockRevoked)
+	})
+	t.Run("past the time limit", func(t *testing.T) {
+		s.run("scontrol", "update", "PartitionName=all", "MaxTime=10")
+		defer s.run("scontrol", "update", "PartitionName=all", "MaxTime=UNLIMITED")
+		r := conformance.NewRig(t, subject)
+		l := r.Shell("true")
+		l.Timeout = time.Hour
+		if run := r.Await(r.Start(l), leaf.Refused); run.Reason != task.ReasonUnsatisfiable || !strings.Contains(run.Message, "PartitionTimeLimit") {
+			t.Errorf("it was refused as %+v", run)
+		}
+	})
 	t.Run("its own endings", func(t *testing.T) { slurmEndings(t, s, subject) })
 }
 

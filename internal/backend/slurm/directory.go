@@ -53,6 +53,22 @@ func (m *Manager) closeGate(name string) (bool, error) {
 	return by == gateWithdrawn, err
 }
 
+// fromDirectory gives a job the state that its files show.
+func (m *Manager) fromDirectory(u managed.Unit) managed.Unit {
+	switch by, _ := os.Readlink(m.path(u.Name, gateFile)); by {
+	case gateWithdrawn:
+		u.State = managed.Withdrawn
+	case gateStarted:
+		u.State = managed.Running
+		if end, err := os.Lstat(m.path(u.Name, "end")); err == nil && end.Size() > 0 {
+			u.State, u.Ending = managed.Ended, managed.Failed(task.ReasonLost, "it ended in another cluster of the federation")
+		}
+	default:
+		u.State, u.Message = managed.Queued, "another cluster of the federation has it"
+	}
+	return u
+}
+
 // Outcome reads the verdict and the result.
 func (m *Manager) Outcome(ctx context.Context, u managed.Unit) (managed.Ending, error) {
 	switch by, _ := os.Readlink(m.path(u.Name, gateFile)); {
@@ -60,7 +76,7 @@ func (m *Manager) Outcome(ctx context.Context, u managed.Unit) (managed.Ending, 
 		end := managed.Imposed(task.ReasonPreempted, "it was withdrawn before it started")
 		end.Withdrawn = true
 		return end, nil
-	case by == "" && u.Ending.Reason == task.ReasonExitCode:
+	case by == "" && (u.Ending.Reason == task.ReasonExitCode || u.Ending.Reason == task.ReasonSignal):
 		// Trying to make the gate gets past what NFS has cached.
 		if closed, _ := m.closeGate(u.Name); closed {
 			return managed.Imposed(task.ReasonNodeFault, "the job failed before its script ran; is slurm.dir mounted on every node?"), nil

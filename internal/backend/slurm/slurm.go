@@ -81,18 +81,31 @@ func (m *Manager) Create(ctx context.Context, w managed.Work) error {
 		return nil
 	}
 	// sbatch exits with 1 whatever went wrong, so its words choose the reason. The gate alone gives certainty.
-	said := func(pattern string) bool { return regexp.MustCompile("(?i)" + pattern).MatchString(failure.Said) }
-	if failure.Started && (failure.Code < 0 || said(`timed out|zero bytes|(send|receive|shutdown) failure`)) {
+	if failure.Started && (failure.Code < 0 || says(failure.Said, `timed out|zero bytes|(send|receive|shutdown) failure`)) {
 		return err
 	}
 	if closed, _ := m.closeGate(w.Attempt); !closed {
 		return err
 	}
 	_ = m.Remove(w.Attempt)
-	if said(`invalid|not available$|can ?not be satisfied|unrecognized|denied|not permitted|more processors|exceeds`) {
+	if refusedForEver(failure.Said) {
 		return managed.Never("%s", managed.Clip(err.Error()))
 	}
 	return managed.NoRoom("%s", managed.Clip(err.Error()))
+}
+
+func says(text, pattern string) bool { return regexp.MustCompile("(?i)" + pattern).MatchString(text) }
+
+// refusedForEver reads what sbatch said. Of an association's or a QOS's limits, it checks the job
+// alone against all but those on the number of jobs submitted.
+func refusedForEver(said string) bool {
+	return !says(said, `authenticat|credential|munge|(Max|Grp)Submit`) &&
+		says(said, `(QOS|Assoc)(Max|Min)|invalid|not available$|can ?not be satisfied|unrecognized|denied|not permitted|more processors|exceeds`)
+}
+
+// waitsForEver reads why a job is pending. Unless it is told to deny them, Slurm queues jobs that break a limit.
+func waitsForEver(reason string) bool {
+	return says(reason, `^(PartitionTimeLimit|QOSMin|(QOS|Assoc)Max\w+Per(Job|Node))`)
 }
 
 // arguments has the operator's first, so that they cannot undo the rest.
@@ -129,8 +142,14 @@ func (m *Manager) Withdraw(_ context.Context, u managed.Unit) (bool, error) {
 
 // Signal goes through the batch script, so that the task's grace counts and not Slurm's KillWait.
 func (m *Manager) Signal(ctx context.Context, u managed.Unit, force bool) error {
-	if force {
-		return errors.Join(m.cancel(ctx, u, "--batch", "--signal=USR2"), m.cancel(ctx, u))
+	switch {
+	case u.Message == suspended:
+		// It takes no signal, and scancel would keep trying for minutes. Cancelling wakes it, with SIGTERM.
+		return m.cancel(ctx, u)
+	case force:
+		brief, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		return errors.Join(m.cancel(brief, u, "--batch", "--signal=USR2"), m.cancel(ctx, u))
 	}
 	return m.cancel(ctx, u, "--batch", "--signal=TERM")
 }
