@@ -3,6 +3,7 @@
 package backends
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -134,6 +135,7 @@ func TestKubernetes(t *testing.T) {
 		grow(t, c, "kubernetes.tiermaster="+s.path("shared/tiermaster"), "pool.node.set.http.address=:0", "pool.node.set.tls.disabled=true")
 	})
 	t.Run("its own endings", func(t *testing.T) { kubernetesEndings(t, s, subject) })
+	t.Run("policies", func(t *testing.T) { kubernetesPolicies(t, s, subject) })
 	t.Run("a quota is no room", func(t *testing.T) {
 		s.run("kubectl", "create", "quota", "none", "--hard=pods=0")
 		defer s.run("kubectl", "delete", "quota", "none")
@@ -144,6 +146,45 @@ func TestKubernetes(t *testing.T) {
 			t.Errorf("it was refused as %+v", run)
 		}
 	})
+}
+
+func kubernetesPolicies(t *testing.T, s *site, subject conformance.Subject) {
+	// enforce waits until a pod with these overrides is refused with these words.
+	enforce := func(words, overrides string) {
+		s.await(words, "sh", "-c", "kubectl run probe --image="+image+" --dry-run=server --override-type=strategic --overrides='"+overrides+"' 2>&1; true")
+	}
+	quota := func(name, resource, hard, scopes string) {
+		s.run("kubectl", "create", "quota", name, "--hard="+resource+"="+hard, "--scopes="+scopes)
+		s.run("kubectl", "patch", "quota", name, "--subresource=status", fmt.Sprintf(`--patch={"status": {"hard": {%q: %q}, "used": {%[1]q: "0"}}}`, resource, hard))
+	}
+	defer s.run("kubectl", "delete", "quota,limitrange", "--all")
+	r := conformance.NewRig(t, subject)
+
+	quota("cpu", "limits.cpu", "8", "")
+	quota("terminating", "pods", "0", "Terminating")
+	enforce("must specify limits.cpu", "{}")
+	enforce("exceeded quota", `{"spec": {"activeDeadlineSeconds": 9, "containers": [{"name": "probe", "resources": {"limits": {"cpu": "1m"}}}]}}`)
+	l := r.Shell(conformance.Held)
+	l.Resources.MilliCPU, l.KillGrace = 500, time.Hour
+	r.Stop(leaf.Stop{Attempt: r.Hold(l).Attempt, Reason: task.ReasonLockRevoked})
+	r.Expect(l, task.ReasonLockRevoked)
+
+	s.run("kubectl", "create", "-f", s.write("range.json",
+		`{"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "low"}, "spec": {"limits": [{"type": "Container", "default": {"cpu": "100m"}}]}}`))
+	enforce("cpu limit", `{"spec": {"containers": [{"name": "probe", "resources": {"requests": {"cpu": "500m"}}}]}}`)
+	l = r.Shell("true")
+	l.Resources.MilliCPU = 500
+	r.Expect(r.Start(l), "")
+
+	s.run("kubectl", "taint", "node", "localhost", "kept=apart:NoSchedule")
+	defer s.run("kubectl", "taint", "node", "localhost", "kept-")
+	for toleration, want := range map[string]int{"{key: kept, value: other}": 0, "{key: kept, operator: Exists}": 1} {
+		m, err := kubernetes.New(kubernetes.Config{Kubeconfig: s.path("leaf"), Template: s.write("tolerant.yaml", "spec: {tolerations: ["+toleration+"]}")}, r.Owner)
+		s.check(err)
+		if nodes, err := m.Nodes(t.Context()); err != nil || len(nodes) != want {
+			t.Errorf("with the toleration %s the nodes are %v, %v", toleration, nodes, err)
+		}
+	}
 }
 
 func kubernetesEndings(t *testing.T, s *site, subject conformance.Subject) {

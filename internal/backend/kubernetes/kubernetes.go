@@ -16,6 +16,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"regexp"
 	"strings"
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -149,28 +150,66 @@ func (m *Manager) Create(ctx context.Context, w managed.Work) error {
 	if err != nil {
 		return err
 	}
-	whole, err := m.template.with(pod)
-	if err != nil {
-		return managed.Never("kubernetes.pod_template: %v", err)
-	}
 	if secret != nil {
-		if err := unless(http.StatusConflict, m.call(ctx, http.MethodPost, m.secrets, secret, nil)); err != nil {
+		if err := post(func() error { return m.call(ctx, http.MethodPost, m.secrets, secret, nil) }); err != nil {
 			return cmp.Or(refusal(err), managed.NoRoom("%v", err))
 		}
 	}
-	// The server gives up well within kubernetes.lost_after's default, so no pod appears later than that.
-	err = unless(http.StatusConflict, m.call(ctx, http.MethodPost, m.pods+"?timeout=20s&fieldValidation=Strict", whole, nil))
+	if err = m.postPod(ctx, pod); m.needsCPULimit(err) {
+		resources := pod.Spec.Containers[0].Resources
+		resources.Limits["cpu"] = resources.Requests["cpu"]
+		err = m.postPod(ctx, pod)
+	}
 	refused := refusal(err)
+	if _, is := errors.AsType[*managed.Refusal](err); is {
+		refused = err
+	}
 	if refused != nil && secret != nil {
 		_ = m.call(ctx, http.MethodDelete, m.secrets+"/"+secret.Name, nil, nil)
 	}
 	return cmp.Or(refused, err)
 }
 
+func (m *Manager) postPod(ctx context.Context, pod *core.Pod) error {
+	whole, err := m.template.with(pod)
+	if err != nil {
+		return managed.Never("kubernetes.pod_template: %v", err)
+	}
+	// The server gives up well within kubernetes.lost_after's default, so no pod appears later than that.
+	return post(func() error {
+		return m.call(ctx, http.MethodPost, m.pods+"?timeout=20s&fieldValidation=Strict", whole, nil)
+	})
+}
+
+// post takes an object that exists already for made. Any other conflict is a race to update a
+// quota, which made nothing and is worth a few more tries.
+func post(send func() error) (err error) {
+	for range 5 {
+		err = send()
+		if e, is := errors.AsType[*statusError](err); !is || e.Code != http.StatusConflict {
+			break
+		} else if e.Reason == meta.StatusReasonAlreadyExists {
+			return nil
+		}
+	}
+	return err
+}
+
+// needsCPULimit reports whether a quota or a LimitRange refused a pod for having no CPU limit of its
+// own. One that the template sets is the operator's, and stands.
+func (m *Manager) needsCPULimit(err error) bool {
+	if i := m.template.task(); i >= 0 && m.template.Spec.Containers[i].Resources.Limits["cpu"] != nil {
+		return false
+	}
+	code := statusOf(err)
+	return (code == http.StatusForbidden || code == http.StatusUnprocessableEntity) &&
+		regexp.MustCompile(`limits\.cpu|cpu (max )?limit|maximum cpu usage`).MatchString(err.Error())
+}
+
 // refusal returns nil unless err means for certain that nothing was made.
 func refusal(err error) error {
 	switch code := statusOf(err); {
-	case managed.NotSent(err), code == http.StatusTooManyRequests, code == http.StatusUnauthorized,
+	case managed.NotSent(err), code == http.StatusTooManyRequests, code == http.StatusUnauthorized, code == http.StatusConflict,
 		code == http.StatusForbidden && strings.Contains(err.Error(), "exceeded quota"):
 		return managed.NoRoom("%v", err)
 	case code/100 == 4 && code != http.StatusRequestTimeout:
@@ -201,7 +240,12 @@ func (m *Manager) Signal(ctx context.Context, u managed.Unit, force bool) error 
 		return unless(http.StatusNotFound, m.call(ctx, http.MethodDelete, m.podPath(u.Name), meta.DeleteOptions{GracePeriodSeconds: new(int64(1))}, nil))
 	}
 	patch := json.RawMessage(fmt.Sprintf(`{"spec":{"activeDeadlineSeconds":%d}}`, stopDeadline))
-	return unless(http.StatusNotFound, m.call(ctx, http.MethodPatch, m.podPath(u.Name), patch, nil))
+	err := m.call(ctx, http.MethodPatch, m.podPath(u.Name), patch, nil)
+	if statusOf(err) == http.StatusForbidden {
+		// A deadline moves a pod into the quota for Terminating pods, which may be full.
+		err = m.call(ctx, http.MethodDelete, m.podPath(u.Name), nil, nil)
+	}
+	return unless(http.StatusNotFound, err)
 }
 
 // Release deletes the secret and the pod. The finalizer goes last, so that a crash leaves a pod to find.

@@ -1,8 +1,11 @@
 package kubernetes
 
 import (
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/tasktier/tasktier/internal/backend/kubernetes/core"
@@ -15,6 +18,9 @@ const noSecret = "pod"
 
 // deadNodeAfter is how long after its deletion was due a pod may linger before it counts as lost.
 const deadNodeAfter = time.Minute
+
+// podMessageBytes is what the kubelet shares out evenly among the termination logs of a pod's containers.
+const podMessageBytes = 12 << 10
 
 // stuckReasons are those for which a container waits that are the task's own fault.
 var stuckReasons = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError"}
@@ -114,9 +120,20 @@ func endingOf(pod *core.Pod, exit *core.ContainerStateTerminated) managed.Ending
 	}
 	if known {
 		end.FinishedAt = exit.FinishedAt.Time
-		end.SetResult([]byte(exit.Message))
+		containers := len(pod.Spec.Containers) + len(pod.Spec.InitContainers) + len(pod.Spec.EphemeralContainers)
+		if most := podMessageBytes / max(containers, 1); most < task.MaxResultBytes && len(exit.Message) >= most {
+			end.IgnoreResult(fmt.Sprintf("in a pod of %d containers Kubernetes cuts it at %d bytes; write less, or use at most three containers", containers, most))
+		} else {
+			end.SetResult([]byte(exit.Message))
+		}
 	}
 	return end
+}
+
+// overOwnDisk reads an eviction's message. The lack of a DisruptionTarget is not enough: a pod that a
+// pressed node turns away has none either.
+func overOwnDisk(message string) bool {
+	return regexp.MustCompile(`exceeds the (total )?limit|exceeded its local ephemeral storage limit`).MatchString(message)
 }
 
 // interruption finds what cut a pod short. That counts even if the command then exited with 0.
@@ -132,6 +149,10 @@ func interruption(pod *core.Pod, exit *core.ContainerStateTerminated) (end manag
 		return managed.Imposed(task.ReasonTerminated, "it was stopped"), true
 	case pod.Status.Reason == "DeadlineExceeded":
 		return managed.Imposed(task.ReasonTimeout, pod.Status.Message), true
+	case pod.Status.Reason == "Evicted" && disruption.Status != "True" && overOwnDisk(pod.Status.Message):
+		end = managed.Failed(task.ReasonSignal, "evicted for passing its own disk limit: "+managed.Clip(pod.Status.Message))
+		end.Signal = int(syscall.SIGKILL)
+		return end, true
 	case pod.Status.Reason == "Evicted":
 		return managed.Imposed(task.ReasonPreempted, managed.Clip(pod.Status.Message)), true
 	case disrupted && (disruption.Reason == "DeletionByPodGC" || disruption.Reason == "DeletionByTaintManager"):

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -29,6 +30,10 @@ func TestEndingsOfLostAndPressedNodes(t *testing.T) {
 		{bound + "status: {phase: Failed, conditions: [{type: DisruptionTarget, status: 'True', reason: DeletionByPodGC}], " + running + "}", managed.Ended, task.ReasonLost},
 		{bound + "status: {phase: Failed, conditions: [{type: DisruptionTarget, status: 'True', reason: PreemptionByScheduler}]}", managed.Ended, task.ReasonPreempted},
 		{bound + "status: {phase: Failed, reason: Evicted, " + killed + "}", managed.Ended, task.ReasonPreempted},
+		{bound + "status: {phase: Failed, reason: Evicted, message: 'Pod was rejected: The node had condition: [DiskPressure].'}", managed.Ended, task.ReasonPreempted},
+		{bound + "status: {phase: Failed, reason: Evicted, message: 'Container task exceeded its local ephemeral storage limit 1Mi.', " + killed + "}", managed.Ended, task.ReasonSignal},
+		{bound + "status: {phase: Failed, reason: Evicted, message: 'Usage of EmptyDir volume v exceeds the limit 1Mi.', " + killed + "}", managed.Ended, task.ReasonSignal},
+		{bound + "status: {phase: Failed, reason: Evicted, message: 'Pod ephemeral local storage usage exceeds the total limit of containers 1Mi.'}", managed.Ended, task.ReasonSignal},
 		{bound + "status: {phase: Failed, " + killed + "}", managed.Ended, task.ReasonLost},
 		{bound + "status: {phase: Failed, reason: UnexpectedAdmissionError}", managed.Ended, task.ReasonNodeFault},
 		{bound + "status: {phase: Failed, reason: OutOfcpu}", managed.Withdrawn, ""},
@@ -41,5 +46,15 @@ func TestEndingsOfLostAndPressedNodes(t *testing.T) {
 		if u.State != c.state || u.Ending.Reason != c.reason || u.Ending.ExitCode != nil {
 			t.Errorf("%s\ngave %+v", c.pod, u)
 		}
+	}
+}
+
+func TestAResultThatTheKubeletCutIsNotTaken(t *testing.T) {
+	pod := &core.Pod{Spec: core.PodSpec{Containers: make([]core.Container, 2), InitContainers: make([]struct{}, 2)}}
+	if end := endingOf(pod, &core.ContainerStateTerminated{Message: strings.Repeat("7", 3072)}); end.Result != nil || !strings.Contains(end.Message, "4 containers") {
+		t.Errorf("a number that was cut gave %d bytes, and %q", len(end.Result), end.Message)
+	}
+	if end := endingOf(pod, &core.ContainerStateTerminated{Message: strings.Repeat("7", 3071)}); len(end.Result) != 3071 {
+		t.Errorf("a whole result gave %q", end.Message)
 	}
 }

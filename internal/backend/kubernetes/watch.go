@@ -146,7 +146,7 @@ func (m *Manager) follow(ctx context.Context, version string, changed func()) (s
 	}
 }
 
-// Nodes lists those that are ready, not cordoned, and match the template's nodeSelector. If the
+// Nodes lists those that are ready, not cordoned, and open to the template's pods. If the
 // settings give the capacity, it needs no leave to see them, and a cluster may scale up from none.
 func (m *Manager) Nodes(ctx context.Context) ([]task.Resources, error) {
 	if m.config.Limit.MilliCPU > 0 {
@@ -161,7 +161,7 @@ func (m *Manager) Nodes(ctx context.Context) ([]task.Resources, error) {
 		}
 		for _, node := range list.Items {
 			ready := func(c core.Condition) bool { return c.Type == "Ready" && c.Status == "True" }
-			if !node.Spec.Unschedulable && slices.ContainsFunc(node.Status.Conditions, ready) {
+			if !node.Spec.Unschedulable && m.tolerates(node) && slices.ContainsFunc(node.Status.Conditions, ready) {
 				nodes = append(nodes, m.amount(node.Status.Allocatable))
 			}
 		}
@@ -169,6 +169,15 @@ func (m *Manager) Nodes(ctx context.Context) ([]task.Resources, error) {
 			return nodes, nil
 		}
 	}
+}
+
+// tolerates passes a taint that is named after one of the node's devices, since admission commonly
+// adds that toleration to the pods that ask for the device.
+func (m *Manager) tolerates(node core.Node) bool {
+	return !slices.ContainsFunc(node.Spec.Taints, func(taint core.Taint) bool {
+		matches := func(t core.Toleration) bool { return t.Matches(taint) }
+		return taint.Effect != "PreferNoSchedule" && node.Status.Allocatable[taint.Key] == nil && !slices.ContainsFunc(m.template.Spec.Tolerations, matches)
+	})
 }
 
 func (m *Manager) amount(list core.ResourceList) task.Resources {

@@ -23,6 +23,9 @@ type Pod struct {
 // PodSpec is what a pod should be.
 type PodSpec struct {
 	Containers                    []Container       `json:"containers"`
+	InitContainers                []struct{}        `json:"initContainers,omitempty"`
+	EphemeralContainers           []struct{}        `json:"ephemeralContainers,omitempty"`
+	Tolerations                   []Toleration      `json:"tolerations,omitempty"`
 	Volumes                       []Volume          `json:"volumes,omitempty"`
 	NodeName                      string            `json:"nodeName,omitempty"`
 	NodeSelector                  map[string]string `json:"nodeSelector,omitempty"`
@@ -139,9 +142,23 @@ type Secret struct {
 	Data            map[string][]byte `json:"data"`
 }
 
+// Taint keeps pods off a node.
+type Taint struct{ Key, Value, Effect string }
+
+// Toleration lets a pod past the taints that it matches.
+type Toleration struct{ Key, Operator, Value, Effect string }
+
+// Matches reports whether it lets a pod past this taint.
+func (t Toleration) Matches(taint Taint) bool {
+	return (t.Effect == "" || t.Effect == taint.Effect) && (t.Key == "" || t.Key == taint.Key) && (t.Operator == "Exists" || t.Value == taint.Value)
+}
+
 // Node is a node.
 type Node struct {
-	Spec   struct{ Unschedulable bool }
+	Spec struct {
+		Unschedulable bool
+		Taints        []Taint
+	}
 	Status struct {
 		Conditions  []Condition
 		Allocatable ResourceList
