@@ -168,7 +168,9 @@ func (p *Provider) serve(ctx context.Context, g *group) error {
 	for _, s := range p.waiters() {
 		found := cmp.Or(g.find(func(i *instance) bool { return i.name == s.name }), g.find((*instance).spare))
 		if found != nil && found.name == "" {
-			if err := p.name(ctx, found, s.name); err != nil {
+			if err := p.name(ctx, found, s.name); tooNew(err) {
+				found.tooNew, found = true, nil
+			} else if err != nil {
 				return err
 			}
 		}
@@ -176,6 +178,8 @@ func (p *Provider) serve(ctx context.Context, g *group) error {
 		case found != nil:
 			p.finish(s, found.id, nil)
 		case slices.Contains(unserved, s.name):
+		case g.warm:
+			p.finish(s, "", fmt.Errorf("the group %s has a warm pool, whose instances boot before they are asked for and may lack this pool's tag; delete the warm pool, and use pool.min", p.config.Group))
 		case g.settled()+len(unserved) >= g.most:
 			p.finish(s, "", fmt.Errorf("the group %s is at its maximum size of %d; raise that, or lower pool.max", p.config.Group, g.most))
 		default:
@@ -219,7 +223,7 @@ func (p *Provider) List(ctx context.Context) (machines []provider.Machine, _ err
 			if unwanted[i.id] = late; late && p.unwanted[i.id] {
 				// It came after its start was given up. With a name that begins like one of the
 				// pool's, the pool knows it for its own, and gives it back.
-				if err := p.name(ctx, i, i.launchName+"-"+i.id); err != nil {
+				if err := p.name(ctx, i, i.launchName+"-"+i.id); err != nil && !tooNew(err) {
 					return err
 				}
 			}

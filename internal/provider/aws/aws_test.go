@@ -23,6 +23,7 @@ func TestAgainstMoto(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, string){
 		"life": testLife, "strangers": testStrangers, "new-leader": testNewLeader, "late-launch": testLateLaunch,
 		"no-launch": testNoLaunch, "throttling": testThrottling, "limits": testLimits, "unhealthy": testUnhealthy, "daemon": testDaemon,
+		"too-new": testTooNew, "warm-pool": testWarmPool,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, moto) })
 	}
@@ -217,4 +218,20 @@ func testUnhealthy(t *testing.T, moto string) {
 	}
 	c.check(p.Stop(t.Context(), machines[0]))
 	c.wantInstances(machines[1])
+}
+
+func testTooNew(t *testing.T, moto string) {
+	c := newCloud(t, moto, 0, 3)
+	c.unheardOf = 5
+	c.wantInstances(c.startAll(c.leader(), "m-1", "m-2", "m-3")...)
+}
+
+func testWarmPool(t *testing.T, moto string) {
+	c := newCloud(t, moto, 0, 3)
+	_, err := c.direct.scaling.PutWarmPool(t.Context(), &autoscaling.PutWarmPoolInput{AutoScalingGroupName: &c.group, MinSize: new(int32(1))})
+	c.check(err)
+	if _, err := c.leader().Start(t.Context(), "m-1"); !strings.Contains(fmt.Sprint(err), "warm pool") {
+		t.Errorf("a start gave %v", err)
+	}
+	c.wantInstances()
 }

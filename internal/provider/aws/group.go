@@ -29,6 +29,8 @@ type group struct {
 	launchName string
 	// guarded is whether it protects new instances and has suspended what it should.
 	guarded bool
+	// warm is whether it has a warm pool.
+	warm bool
 }
 
 type instance struct {
@@ -37,10 +39,12 @@ type instance struct {
 	launchName, name              string
 	healthy, protected, inService bool
 	pending                       bool
+	// tooNew means that EC2 does not know of it yet, so that it takes no tag.
+	tooNew bool
 }
 
 // spare reports whether the instance is this pool's, and no start has claimed it.
-func (i *instance) spare() bool { return i.launchName != "" && i.name == "" }
+func (i *instance) spare() bool { return i.launchName != "" && i.name == "" && !i.tooNew }
 
 func (g *group) find(match func(*instance) bool) *instance {
 	if at := slices.IndexFunc(g.instances, match); at >= 0 {
@@ -88,7 +92,7 @@ func (p *Provider) read(ctx context.Context) (*group, error) {
 	}
 	g := &group{
 		least: int(aws.ToInt32(found.MinSize)), desired: int(aws.ToInt32(found.DesiredCapacity)), most: int(aws.ToInt32(found.MaxSize)),
-		guarded: aws.ToBool(found.NewInstancesProtectedFromScaleIn),
+		guarded: aws.ToBool(found.NewInstancesProtectedFromScaleIn), warm: found.WarmPoolConfiguration != nil,
 	}
 	for _, name := range suspended {
 		g.guarded = g.guarded && slices.ContainsFunc(found.SuspendedProcesses, func(s types.SuspendedProcess) bool { return aws.ToString(s.ProcessName) == name })

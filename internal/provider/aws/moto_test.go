@@ -86,6 +86,8 @@ type cloud struct {
 	// With slow set, a new desired capacity is shown, but kept from moto until launch.
 	slow    bool
 	desired string
+	// unheardOf is how many more instances EC2 does not know when they are tagged.
+	unheardOf int
 }
 
 func newCloud(t *testing.T, moto string, strangers, most int32) *cloud {
@@ -168,6 +170,9 @@ func (c *cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case c.throttled[action] > 0:
 		c.throttled[action]--
 		http.Error(w, `<ErrorResponse><Error><Code>Throttling</Code></Error></ErrorResponse>`, http.StatusBadRequest)
+	case c.unheardOf > 0 && action == "CreateTags":
+		c.unheardOf--
+		http.Error(w, `<Response><Errors><Error><Code>InvalidInstanceID.NotFound</Code></Error></Errors></Response>`, http.StatusBadRequest)
 	case c.slow && action == "SetDesiredCapacity":
 		c.desired = form.Get("DesiredCapacity")
 		fmt.Fprint(w, `<SetDesiredCapacityResponse/>`)

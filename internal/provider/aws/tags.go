@@ -2,6 +2,7 @@ package aws
 
 import (
 	"context"
+	"errors"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -35,4 +36,16 @@ func (p *Provider) readTags(ctx context.Context, keys ...string) (map[tagOn]stri
 func (p *Provider) writeTag(ctx context.Context, tag tagOn, value string) error {
 	_, err := p.ec2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{tag.instance}, Tags: []types.Tag{{Key: &tag.key, Value: &value}}})
 	return err
+}
+
+// apiError is an error that AWS has given a code.
+type apiError interface {
+	error
+	ErrorCode() string
+}
+
+// tooNew reports whether EC2, which is eventually consistent, has not heard of an instance yet.
+func tooNew(err error) bool {
+	e, is := errors.AsType[apiError](err)
+	return is && e.ErrorCode() == "InvalidInstanceID.NotFound"
 }
