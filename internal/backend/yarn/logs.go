@@ -2,7 +2,9 @@ package yarn
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -29,9 +31,30 @@ func (m *Manager) Outcome(ctx context.Context, u managed.Unit) (managed.Ending, 
 	return script.WithResult(ctx, m, u)
 }
 
-// Open fetches a log from the container's NodeManager, which sends a heading before it and more after.
+// errLogsGone is not fs.ErrNotExist, which would mean that the task wrote nothing.
+var errLogsGone = errors.New("its NodeManager no longer has its logs; with log aggregation, set yarn.log.server.web-service.url on the NodeManagers")
+
+// Open tells a file that was never written from logs that are gone, by one that YARN writes for every container.
 func (m *Manager) Open(ctx context.Context, u managed.Unit, file string, _ bool) (io.ReadCloser, error) {
-	node, container := split(u.Address)
+	log, err := m.fetch(ctx, u.Address, file)
+	if !errors.Is(err, fs.ErrNotExist) || u.State != managed.Ended || u.StartedAt.IsZero() {
+		return log, err
+	}
+	witness, err := m.fetch(ctx, u.Address, "prelaunch.out")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errLogsGone
+	} else if err != nil {
+		return nil, err
+	}
+	_ = witness.Close()
+	// The logs may have reached the log server between the two requests.
+	return m.fetch(ctx, u.Address, file)
+}
+
+// fetch asks the container's NodeManager, which may redirect to a log server. Both send a heading
+// before the log, and more after.
+func (m *Manager) fetch(ctx context.Context, address, file string) (io.ReadCloser, error) {
+	node, container := split(address)
 	if container == "" {
 		return nil, fs.ErrNotExist
 	}
@@ -57,6 +80,9 @@ func skipHeading(reply *bufio.Reader) (length int64, err error) {
 	length = -1
 	for range 20 {
 		line, err := reply.ReadSlice('\n')
+		if bytes.HasPrefix(line, []byte("Can not find")) {
+			return 0, fs.ErrNotExist // a log server says so with a success
+		}
 		if err != nil {
 			return 0, err
 		}

@@ -57,6 +57,12 @@ func statusOf(err error) int {
 	return 0
 }
 
+// notTaken reports whether a request certainly had no effect. A redirect that is not followed is
+// that of a standby which knows of no active ResourceManager.
+func notTaken(err error) bool {
+	return managed.NotSent(err) || statusOf(err) == http.StatusTemporaryRedirect
+}
+
 // send returns the body of a successful reply.
 func (r *rest) send(ctx context.Context, method, target string, body []byte) (io.ReadCloser, error) {
 	separator := "?"
@@ -87,7 +93,7 @@ func (r *rest) send(ctx context.Context, method, target string, body []byte) (io
 }
 
 // call decodes a ResourceManager's reply into out, unless that is nil. It tries the next one only
-// if the request was not sent, so it never repeats a change.
+// if the request was not taken, so it never repeats a change.
 func (r *rest) call(ctx context.Context, method, path string, body []byte, out any) (err error) {
 	for range r.urls {
 		i := r.current.Load()
@@ -99,10 +105,10 @@ func (r *rest) call(ctx context.Context, method, path string, body []byte, out a
 			}
 			return json.NewDecoder(reply).Decode(out)
 		}
-		if code := statusOf(err); code == 0 || code == http.StatusServiceUnavailable {
+		if code := statusOf(err); code == 0 || notTaken(err) || code == http.StatusServiceUnavailable {
 			r.current.CompareAndSwap(i, (i+1)%int64(len(r.urls)))
 		}
-		if !managed.NotSent(err) {
+		if !notTaken(err) {
 			break
 		}
 	}

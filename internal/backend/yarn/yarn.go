@@ -121,7 +121,7 @@ func (m *Manager) Create(ctx context.Context, w managed.Work) error {
 		return managed.Never("%v", err)
 	}
 	switch err = m.rest.call(ctx, http.MethodPost, apps, body, nil); {
-	case managed.NotSent(err):
+	case notTaken(err):
 		return managed.NoRoom("%v", err)
 	case statusOf(err)/100 == 4:
 		return managed.Never("%v", err)
@@ -190,7 +190,7 @@ func (m *Manager) Signal(ctx context.Context, u managed.Unit, force bool) error 
 	}
 	_, container := split(u.Address)
 	err := m.rest.call(ctx, http.MethodPost, "/ws/v1/cluster/containers/"+container+"/signal/"+signal, nil, nil)
-	if _, answered := errors.AsType[*statusError](err); answered {
+	if _, answered := errors.AsType[*statusError](err); answered && !notTaken(err) {
 		return m.kill(ctx, u, "stopped by Tasktier")
 	}
 	return err
