@@ -167,6 +167,9 @@ func (g *Gang) again() bool {
 	case g.Cause.Final:
 		return false
 	case reason == task.ReasonPreempted && spec.MayRerun():
+		delay = scheduler.RerunBackoff(g.Generations, func(past task.Generation) task.Run {
+			return task.Run{Reason: past.Reason, StartedAt: past.StartedAt, FinishedAt: past.FinishedAt}
+		})
 	case scheduler.IsMishap(reason) && spec.MayRerun() && g.Mishaps+1 < scheduler.MaxMishaps:
 		delay = scheduler.Backoff(g.Mishaps)
 		g.Mishaps++

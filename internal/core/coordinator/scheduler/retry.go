@@ -14,7 +14,7 @@ const (
 	lastBackoff  = time.Minute
 	// MaxMishaps is how many times the fleet may lose a task: by then the task is the likelier cause.
 	MaxMishaps = 5
-	// An endless task that has run for steadyRun starts its backoff afresh.
+	// An endless or preempted task that has run for steadyRun starts its backoff afresh.
 	steadyRun = time.Minute
 )
 
@@ -80,6 +80,7 @@ func (s *Scheduler) again(t *Task, a *Attempt) bool {
 		if !mayRepeat && !endless {
 			return false
 		}
+		delay = RerunBackoff(t.Past, func(past task.Attempt) task.Run { return past.Run })
 	case endless:
 		if a.Run.FinishedAt.Sub(a.Run.StartedAt) >= steadyRun && !a.Run.StartedAt.IsZero() {
 			t.Spent = 0
@@ -111,6 +112,21 @@ func Backoff(n int) time.Duration {
 		return 0
 	}
 	return min(firstBackoff<<min(n-1, 16), lastBackoff)
+}
+
+// RerunBackoff is the wait before a rerun that costs no retry. It grows with the short runs at the
+// end of past that were cut off so; after the first there is none.
+func RerunBackoff[T any](past []T, runOf func(T) task.Run) time.Duration {
+	short := 0
+	for _, each := range slices.Backward(past) {
+		run := runOf(each)
+		steady := !run.StartedAt.IsZero() && run.FinishedAt.Sub(run.StartedAt) >= steadyRun
+		if steady || (run.Reason != task.ReasonPreempted && run.Reason != task.ReasonLockRevoked) {
+			break
+		}
+		short++
+	}
+	return Backoff(short - 1)
 }
 
 // askForMoreMemory doubles the request, up to the largest node that could otherwise take the task.
