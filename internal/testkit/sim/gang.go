@@ -94,7 +94,8 @@ type GangChecker struct {
 	// held has every hold that a machine has had ready. rounds has the round of each generation that has started.
 	held   map[rank][]*heldRank
 	rounds map[rank]string
-	live   []*Process
+	// live has the ranks that are fenced.
+	live []*Process
 }
 
 // CheckGangs has a world's gangs checked from now on.
@@ -118,14 +119,16 @@ func (c *GangChecker) Started(p *Process) {
 		c.w.Violate("generation %s of %s starts twice", own.generation, own.stage)
 	}
 	for _, other := range c.live {
-		if theirs := rankOf(other.Env); !p.Lease.IsZero() && theirs.stage == own.stage && theirs.generation != own.generation {
+		if theirs := rankOf(other.Env); theirs.stage == own.stage && theirs.generation != own.generation {
 			c.w.Violate("the fenced gang %s runs as generations %s and %s", own.stage, theirs.generation, own.generation)
 		}
 	}
 	if p.Env["RANK"] != own.index || p.Env["WORLD_SIZE"] != p.Env["TASK_COUNT"] || p.Env["LOCAL_RANK"] == "" {
 		c.w.Violate("%s is told the wrong rank: %v", p.Task(), p.Env)
 	}
-	c.live = append(c.live, p)
+	if !p.Lease.IsZero() {
+		c.live = append(c.live, p)
+	}
 }
 
 // checkWhole looks, when a generation's first rank starts, for a hold of each rank on the node that the roster names.
