@@ -31,9 +31,9 @@ func roleOf(method, path string) string {
 		return "submit"
 	case under("/v1/link"):
 		return "submit"
-	case method == "GET" || path == "/v1/sql":
+	case method == "GET" || method == "HEAD" || path == "/v1/sql":
 		return "read"
-	case under("/v1/tasks", "/v1/batch", "/v1/jobs", "/v1/services"):
+	case under("/v1/tasks", "/v1/batch", "/v1/jobs", "/v1/services", "/v1/schedules", "/v1/files"):
 		return "submit"
 	}
 	return "admin"
@@ -74,6 +74,9 @@ func checkRoles(t *testing.T, d *harness.Daemon, request string) {
 	t.Helper()
 	method, path, _ := strings.Cut(request, " ")
 	needed := slices.Index([]string{"anyone", "read", "submit", "admin"}, roleOf(method, path))
+	if path == "/v1/events" {
+		path += "?cursor=none" // Or the reply would never end.
+	}
 	for token, rank := range map[string]int{"": 0, "wrong": 0, d.Token + "x": 0, "viewer-secret": 1, "ann-secret": 2, "ops-secret": 3, d.Token: 3} {
 		reply := d.DoAs(token, method, path, "")
 		switch {

@@ -41,7 +41,8 @@ func TestMetrics(t *testing.T) {
 	f := harness.New(t)
 	prod := f.Branch("prod", "pool.provider=process", "pool.max=3", "pool.node.cpu=1", "pool.node.memory=1GiB")
 	n1 := f.Node("n1", harness.Under(prod), "node.resources.gpu=4")
-	c := f.Coordinator("c", harness.Tier("main", prod), "routes.urgent.tiers=main", "routes.urgent.priority=9", "routes.urgent.when_full=preempt")
+	c := f.Coordinator("c", harness.Tier("main", prod), "routes.urgent.tiers=main", "routes.urgent.priority=9", "routes.urgent.when_full=preempt",
+		"teams.admin.max.cpu=1000")
 	for _, d := range f.Daemons() {
 		d.Set("log.format=json")
 		d.Start()

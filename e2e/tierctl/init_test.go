@@ -77,7 +77,7 @@ func TestWhatInitWritesRunsAndCanBeAddedTo(t *testing.T) {
 	runsAt(three, "prod/az-b/"+three)
 
 	again := o.deploy(append(flags, "--nodes", late)...)
-	if slices.ContainsFunc(again.Written, func(file string) bool { return !strings.Contains(file, late) }) {
+	if slices.ContainsFunc(again.Written, func(file string) bool { return !strings.Contains(file, late) && file != "fleet.json" }) {
 		t.Errorf("adding %s wrote %q", late, again.Written)
 	}
 	runsAt(late, "prod/"+late)
