@@ -52,7 +52,8 @@ start coordinator coordinator 7700 --set tiers.main.urls=http://127.0.0.1:7701
 curl --silent --fail --retry 30 --retry-all-errors --retry-delay 1 --output /dev/null --request DELETE \
 	--header "Authorization: Bearer $token" "http://127.0.0.1:7700/v1/drain?path=main"
 
-check 7700
+# A stream of events never ends.
+check 7700 --exclude-path /v1/events
 check 7701
 kill -0 "${pids[@]}"
 if grep -q level=ERROR ./*.log; then
