@@ -122,8 +122,8 @@ func (s *Stage) checkOptions() error {
 		return invalid("on_failure", "%q is neither continue nor stop", s.OnFailure)
 	case s.Speculate && (s.Task.IsFenced() || !s.Task.MayRerun()):
 		return invalid("speculate", "runs a task twice, so it needs rerun, and cannot be fenced or hold locks")
-	case s.Receive && len(s.After) == 0:
-		return invalid("receive", "needs after, to name the stages whose outputs it receives")
+	case s.Receive && len(s.After)+len(s.AfterEach) == 0:
+		return invalid("receive", "needs after or after_each, to name the stages whose outputs it receives")
 	case s.Receive && s.Eager:
 		return invalid("receive", "cannot be given with eager: the outputs would not be there yet")
 	case s.Eager && !s.Task.MayRerun():

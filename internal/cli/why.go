@@ -19,6 +19,7 @@ var meanings = map[task.Reason]string{
 	task.ReasonGrowing:               "a pool is starting a node for it",
 	task.ReasonLock:                  "another task holds a lock that it needs",
 	task.ReasonDependency:            "what it follows has not finished, or its stage is at its max_parallel",
+	task.ReasonPreparing:             "its node gets its files, image or set-up",
 	task.ReasonBackoff:               "it failed, and will be tried again shortly",
 	task.ReasonTierUnreachable:       "the tiers of its route do not answer",
 }

@@ -94,7 +94,7 @@ func New(daemon Daemon) *Metrics {
 }
 
 var failures = []task.Reason{
-	task.ReasonExitCode, task.ReasonSignal, task.ReasonTimeout, task.ReasonOutOfMemory, task.ReasonStartFailed,
+	task.ReasonExitCode, task.ReasonSignal, task.ReasonTimeout, task.ReasonOutOfMemory, task.ReasonStartFailed, task.ReasonOutputFailed,
 	task.ReasonPreempted, task.ReasonDeadhand, task.ReasonLost, task.ReasonNodeFault, task.ReasonTerminated,
 }
 

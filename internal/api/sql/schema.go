@@ -47,6 +47,8 @@ var runColumns = []column[measured]{
 	optional("exit_code", func(t *measured) (int, bool) { return *cmp.Or(t.ExitCode, new(int)), t.ExitCode != nil }),
 	optional("signal", func(t *measured) (int, bool) { return t.Signal, t.Signal != 0 }),
 	document("result", "", func(t *measured) json.RawMessage { return t.Result }),
+	text("outputs", func(t *measured) string { return cmp.Or(t.Outputs, &task.Outputs{}).Digest }),
+	optional("output_bytes", func(t *measured) (int64, bool) { return cmp.Or(t.Outputs, &task.Outputs{}).Bytes, t.Outputs != nil }),
 	text("tier", func(t *measured) string { return t.Tier }),
 	text("node", func(t *measured) string { return t.Node }),
 	text("path", func(t *measured) string { return t.Path }),

@@ -83,3 +83,14 @@ export function boundedRequest(path, options) {
 export function newID(prefix) {
   return `${prefix}-${[...crypto.getRandomValues(new Uint8Array(6))].map(n => n.toString(16).padStart(2, '0')).join('')}`;
 }
+
+/**
+ * Has the browser save a reply as a file. The token goes in a header, so a plain link would not do.
+ * @param {string} path
+ * @param {string} name
+ */
+export async function save(path, name) {
+  const href = URL.createObjectURL(await (await request(path)).blob());
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

@@ -35,7 +35,9 @@ func (m *Manager) putOutputs(s *stage, index int, digest string) {
 
 // keepOutputs keeps a task's outputs if a stage receives them, or one may yet be added that does.
 func (m *Manager) keepOutputs(s *stage, t *scheduler.Task) {
-	if made := t.Outcome.Outputs; made != nil && (s.job.Open || slices.ContainsFunc(s.followers, func(f *stage) bool { return f.Spec.Receive })) {
+	receives := func(follower *stage) bool { return follower.Spec.Receive }
+	made := t.Outcome.Outputs
+	if made != nil && (s.job.Open || slices.ContainsFunc(s.followers, receives) || slices.ContainsFunc(s.pairedFollowers, receives)) {
 		m.putOutputs(s, t.Index, made.Digest)
 	}
 }
@@ -65,6 +67,11 @@ func (m *Manager) Received(id string, from int) (page files.ReceivedPage, err er
 	s, staged := t.Owner.(*stage)
 	if !staged || !s.Spec.Receive {
 		return page, nil
+	}
+	for _, before := range s.pairedWith {
+		if digest := before.outputs[t.Index]; digest != "" && from == 0 {
+			page.Outputs = append(page.Outputs, files.Received{Stage: before.Spec.Name, Index: t.Index, Digest: digest})
+		}
 	}
 	first := 0
 	for _, before := range s.after {

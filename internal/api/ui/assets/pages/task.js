@@ -7,6 +7,7 @@ import { call } from '../api.js';
 import { h } from '../dom.js';
 import { bytes, command, duration, elapsed, resources } from '../format.js';
 import { actionButton } from '../views/dialog.js';
+import { filesCard } from '../views/files.js';
 import { holdButton } from '../views/hold.js';
 import { Output } from '../views/output.js';
 import { empty, loaded, notice } from '../views/states.js';
@@ -27,6 +28,7 @@ export function taskPage(visit) {
   let output;
   // Unless a stream is asked for, a failed attempt shows stderr, and tries the other once if it has no text.
   let switched = false;
+  const files = filesCard(visit.redraw);
 
   /** @param {Status} task */
   function outputCard(task) {
@@ -52,7 +54,7 @@ export function taskPage(visit) {
       !isFinal(task) && visit.mayChange(task.owner) && actionButton('Cancel task', `${task.id} will be ended, and not tried again.`, () => call(path, { method: 'DELETE' }).then(status.refresh))),
     task.unreachable && notice('warn', `${task.path} has gone silent. The task may well be running there still.`),
     h('div', 'columns',
-      h('div', 'stack', outputCard(task), task.attempts && card('Attempts', null, attemptsTable(task.attempts)), specCard(task)),
+      h('div', 'stack', outputCard(task), task.attempts && card('Attempts', null, attemptsTable(task.attempts)), files(task), specCard(task)),
       h('div', 'stack', card('Way down the tree', null, way(task, visit.coordinator ? visit.daemon.name : '')), card('Details', null, details(task, visit.coordinator)))),
   ]);
 }

@@ -1,7 +1,7 @@
 // Follows one stream of one attempt, and shows its end.
 
 /** @import { Visit } from '../visit.js' */
-import { Problem, request } from '../api.js';
+import { Problem, request, save } from '../api.js';
 import { h } from '../dom.js';
 import { bytes } from '../format.js';
 import { notice } from './states.js';
@@ -121,9 +121,7 @@ export class Output {
 
   async #download() {
     try {
-      const href = URL.createObjectURL(await (await request(this.#path)).blob());
-      Object.assign(document.createElement('a'), { href, download: this.#file }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+      await save(this.#path, this.#file);
     } catch (error) {
       this.#failure = Problem.of(error).message;
       this.#visit.redraw();
