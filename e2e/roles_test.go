@@ -33,7 +33,7 @@ func roleOf(method, path string) string {
 		return "submit"
 	case method == "GET" || method == "HEAD" || path == "/v1/sql":
 		return "read"
-	case under("/v1/tasks", "/v1/batch", "/v1/jobs", "/v1/services", "/v1/schedules", "/v1/schedules", "/v1/files"):
+	case under("/v1/tasks", "/v1/batch", "/v1/jobs", "/v1/services", "/v1/schedules", "/v1/files"):
 		return "submit"
 	}
 	return "admin"
