@@ -2,6 +2,7 @@ package link
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -61,6 +62,7 @@ func (h *Hub) serve(c *conn, in io.Reader, stream io.WriteCloser) {
 	inbox := make(chan struct{}, inboxSize)
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxMessage)
+	lines.Split(splitLines())
 	for lines.Scan() {
 		m := new(tier.Message)
 		if err := json.Unmarshal(lines.Bytes(), m); err != nil {
@@ -82,6 +84,19 @@ func (h *Hub) serve(c *conn, in io.Reader, stream io.WriteCloser) {
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		h.warnOversized(c)
+	}
+}
+
+// splitLines is bufio.ScanLines, but does not search a long line from its start after each read.
+func splitLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
 	}
 }
 

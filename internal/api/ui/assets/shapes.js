@@ -21,7 +21,7 @@
 /**
  * @typedef {{name: string, interval?: string, shared?: boolean}} Lock
  * @typedef {Lock & {task: string, lock_group?: string, priority: number, token?: number}} LockClaim
- * @typedef {{holders: LockClaim[] | null, waiters: LockClaim[] | null}} Locks
+ * @typedef {{holders: LockClaim[] | null, waiters: LockClaim[] | null, more_holders?: number, more_waiters?: number}} Locks
  * @typedef {{id?: string, command: string[], env?: Pairs, labels?: Pairs, dir?: string, image?: string,
  *   resources?: Resources, timeout?: string, retries?: number, locks?: Lock[]}} Spec
  * @typedef {{state: State, reason?: string, message?: string, exit_code?: number, result?: unknown,

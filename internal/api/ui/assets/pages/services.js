@@ -24,10 +24,27 @@ function message({ message = '', failed_task: failed }) {
   return failed ? message.split(failed).map((text, i) => [i > 0 && link('tasks', failed), text]) : message;
 }
 
+/**
+ * Returns every service, from as many pages as that takes.
+ * @param {AbortSignal} signal
+ */
+async function allServices(signal) {
+  /** @type {Service[]} */
+  let services = [];
+  let cursor = '';
+  do {
+    /** @type {{services: Service[] | null, next?: string}} */
+    const page = await call(`services?${new URLSearchParams({ cursor })}`, { signal });
+    services = services.concat(page.services ?? []);
+    cursor = page.next ?? '';
+  } while (cursor);
+  return { services };
+}
+
 /** @type {Page} */
 export function servicesPage(visit) {
   /** @type {Feed<{services: Service[] | null}>} */
-  const feed = visit.watch(signal => call('services', { signal }), 3000);
+  const feed = visit.watch(allServices, 3000);
   return () => h('section', 'card', loaded(feed, ({ services }) => (services?.length
     ? paged(visit, 'page', services, page => table(page, [
       ['Service', service => link('services', service.name)],

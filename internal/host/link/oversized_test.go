@@ -1,0 +1,20 @@
+package link_test
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/tasktier/tasktier/tier"
+)
+
+func TestAnOversizedMessageIsLogged(t *testing.T) {
+	t.Parallel()
+	parent := leading(t, "top", tier.Branch)
+	stream, part := open(t, parent), bytes.Repeat([]byte(" "), 1<<20)
+	for range 257 {
+		if _, err := stream.Write(part); err != nil {
+			break
+		}
+	}
+	parent.awaitLog("message is over the limit")
+}
