@@ -72,8 +72,8 @@ func (t *trial) measure(ctx context.Context, load hostileLoad) (err error) {
 		}
 	}()
 	var firstErr, secondErr error
-	t.first, firstErr = client.New(client.Config{URLs: []string{t.url()}, Token: tokenOf("first")})
-	t.second, secondErr = client.New(client.Config{URLs: []string{t.url()}, Token: tokenOf("second")})
+	t.first, firstErr = client.New(client.Config{URLs: []string{t.url()}, Token: tokenOf("first"), Patience: 5 * time.Minute})
+	t.second, secondErr = client.New(client.Config{URLs: []string{t.url()}, Token: tokenOf("second"), Patience: 5 * time.Minute})
 	var idle, loaded samples
 	if err := errors.Join(firstErr, secondErr); err != nil {
 		return err
