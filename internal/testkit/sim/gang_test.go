@@ -159,6 +159,15 @@ func TestAGangThatCanNeverFitSaysWhyAndHoldsNothing(t *testing.T) {
 	f.expect("five", "SUCCESS")
 }
 
+func TestAGangGoesRoundANodeThatRefusesIt(t *testing.T) {
+	f := newGangFleet(t, 1, 3, 2)
+	f.plain("member", time.Hour, 0, func(s *task.Spec) { s.Placement = &task.Placement{Group: "g", Node: "n0"} })
+	f.submit(gangOf("g", 2, time.Second/2, func(s *task.Stage) { s.Task.Placement = &task.Placement{Group: "g"} }))
+	if job := f.expect("g", "SUCCESS"); len(f.started("g.")) != 2 || len(job.Stages[0].Gang.Generations) != 1 {
+		t.Errorf("%d ranks have started, in %+v", len(f.started("g.")), job.Stages[0].Gang.Generations)
+	}
+}
+
 func TestATierWithoutGangsIsNamed(t *testing.T) {
 	f := newGangFleet(t, 1, 1, 2, func(w *sim.World) {
 		w.Capabilities = slices.DeleteFunc(capability.Known(), func(c tier.Capability) bool { return c == capability.Gangs })

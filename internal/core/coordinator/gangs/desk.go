@@ -137,13 +137,14 @@ func (d *desk) conclude(answer *tier.Answer) {
 	if was := g.findings[d.name]; was != nil && (answer == nil || g.seemsToFit(d, d.asked, s.Kinds) || g.gathering != d) {
 		f.pause = min(2*was.pause, lastPause)
 	}
-	if g.findings[d.name] = f; answer == nil {
+	// The settings may have dropped the tier meanwhile.
+	if g.findings[d.name] = f; answer == nil || d.m.scheduler.Link(d.name) != d.asked {
 		return
 	}
 	// The answer may be shared with its sender.
 	own := *answer
 	seats.Limit(&own, seats.MaxPer(&s.Placement, task.ApartTier))
-	plan := seats.Choose(s, own.Seats)
+	plan := g.choose(s, own.Seats)
 	f.capacity, f.lacks, f.step, f.free = own.Capacity, own.Lacks, plan.Step, plan.Free*g.each
 	switch {
 	case !g.mayStart():

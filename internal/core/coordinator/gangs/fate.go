@@ -45,6 +45,7 @@ func (g *Gang) AttemptEnded(t *scheduler.Task, run task.Run, refused bool) {
 	switch {
 	case run.State == task.Success || run.Reason == task.ReasonGangFailed:
 	case !g.Begun() && (refused || !scheduler.IsOwnFailure(run.Reason)) && run.Reason != task.ReasonTerminated:
+		g.avoid(t.Index)
 		g.release(fmt.Sprintf("rank %d could not be held: %s", t.Index, scheduler.DescribeEnd(run)))
 	case refused:
 		run.Reason, run.Message = task.ReasonNodeFault, "could not start with the others: "+run.Message

@@ -109,7 +109,7 @@ func (g *Gang) start() {
 		g.Roster.PMIPorts = append(g.Roster.PMIPorts, holdOf(index).PMIPort)
 	}
 	g.beginGeneration()
-	g.refusals = 0
+	g.refusals, g.avoided, g.patience = 0, nil, patience{}
 	g.enter(running)
 }
 

@@ -22,6 +22,8 @@ const (
 	lastPause  = 30 * time.Second
 	// maxRefusals is how many rounds a gang may lose on a route that fails.
 	maxRefusals = 3
+	// maxAvoided bounds the nodes that a gang remembers as having refused it.
+	maxAvoided = 64
 )
 
 // search is how a gang's wait for room stands. None of it is stored.
@@ -41,6 +43,8 @@ type search struct {
 	refusals int
 	refusal  string
 	retryAt  time.Time
+	// avoided has the paths of the nodes that did not hold a rank in those rounds.
+	avoided []string
 	patience
 }
 
@@ -102,6 +106,25 @@ func (g *Gang) watchDeadline() {
 
 func (g *Gang) giveUp(reason task.Reason, message string) {
 	g.fail(cause{Rank: nobody, Final: true, Run: task.Run{State: task.Fail, Reason: reason, Message: message}})
+}
+
+// choose keeps away from nodes that have refused a rank, if the gang can start without them. A survey
+// does not know of all that a node may refuse for, such as its ports, or other members of a group.
+func (g *Gang) choose(s *tier.Survey, all []tier.Seat) seats.Plan {
+	if len(g.avoided) > 0 {
+		others := slices.DeleteFunc(slices.Clone(all), func(seat tier.Seat) bool { return slices.Contains(g.avoided, seat.Path) })
+		if plan := seats.Choose(s, others); plan.Step == seats.Take {
+			return plan
+		}
+	}
+	return seats.Choose(s, all)
+}
+
+func (g *Gang) avoid(rank int) {
+	i := slices.IndexFunc(g.Nodes, func(node task.GangNode) bool { return rank < node.FirstRank+node.Ranks })
+	if i >= 0 && !slices.Contains(g.avoided, g.Nodes[i].Path) {
+		g.avoided = append(g.avoided[max(len(g.avoided)-maxAvoided+1, 0):], g.Nodes[i].Path)
+	}
 }
 
 func (g *Gang) noteRefusal(why string) {
