@@ -8,6 +8,11 @@ import { notice } from './states.js';
 import { card, facts } from './widgets.js';
 
 /**
+ * @typedef {{files?: {digest: string, path: string, unpack?: boolean}[], setup?: string[], outputs?: string[]}} FileFields
+ * @typedef {Status & {spec?: FileFields, outputs?: {digest: string, bytes: number, files: number}}} FiledStatus
+ */
+
+/**
  * Returns what draws the card of a task that has any of them.
  * @param {() => void} redraw
  */
@@ -28,7 +33,7 @@ export function filesCard(redraw) {
     redraw();
   }
 
-  /** @param {Status} task */
+  /** @param {FiledStatus} task */
   return ({ id, spec, outputs }) => (spec?.files || spec?.setup || spec?.outputs) && card('Files',
     outputs && h('button', { class: 'button', disabled: fetching, onclick: () => download(id) }, 'Download outputs'),
     failure && notice('bad', failure),
