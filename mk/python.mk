@@ -5,8 +5,8 @@ VENV ?= .venv
 
 # The tests use the wheel, installed in that environment, and not the source.
 test-python: build
-	$(VENV)/bin/ruff check --no-cache --config python/pyproject.toml python examples/dask
-	$(VENV)/bin/ruff format --no-cache --check --config python/pyproject.toml python examples/dask
+	$(VENV)/bin/ruff check --no-cache --config python/pyproject.toml python examples/dask examples/training
+	$(VENV)/bin/ruff format --no-cache --check --config python/pyproject.toml python examples/dask examples/training
 	rm -rf dist/python
 	$(VENV)/bin/python -m build --wheel --outdir dist/python python
 	$(VENV)/bin/pip uninstall --quiet --yes tasktier
