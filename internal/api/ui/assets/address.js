@@ -72,7 +72,7 @@ export function followLink(event) {
 
 /**
  * Links to a task, job, service or tier; to nothing, if there is no subject.
- * @param {'tasks' | 'jobs' | 'services' | 'tree'} section
+ * @param {'tasks' | 'jobs' | 'schedules' | 'services' | 'tree'} section
  * @param {string | null | undefined} subject
  * @param {View} text
  */
