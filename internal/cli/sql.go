@@ -21,7 +21,7 @@ func (a *app) sqlCommand() *cobra.Command {
 		Short: "Query the fleet in SQL",
 		Long: `Query the fleet in SQLite's dialect. - reads the query from standard input.
 
-The tables are tasks, attempts, nodes, tiers, jobs, services, locks, teams and usage.
+The tables are tasks, attempts, nodes, tiers, jobs, schedules, services, locks, teams and usage.
 If part of the tree did not answer, the rows are printed with a warning and
 tierctl exits 3, so that a script never takes a short count for a true one.`,
 		Example: `  tierctl sql "SELECT node, count(*) FROM tasks WHERE state = 'RUNNING' GROUP BY node"

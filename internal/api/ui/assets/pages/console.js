@@ -91,7 +91,7 @@ export function consolePage(visit) {
     visit.redraw();
   };
 
-  const tables = ['tasks', 'attempts', 'nodes', 'tiers', ...(visit.coordinator ? ['jobs', 'services', 'locks', 'teams', 'usage'] : [])];
+  const tables = ['tasks', 'attempts', 'nodes', 'tiers', ...(visit.coordinator ? ['jobs', 'schedules', 'services', 'locks', 'teams', 'usage'] : [])];
   const chip = (/** @type {string} */ text, /** @type {() => void} */ onclick) => h('button', { class: 'chip', type: 'button', onclick }, text);
   return () => [
     h('form', { class: 'card console', onsubmit: onSubmit(() => execute(query)) },
