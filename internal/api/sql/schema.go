@@ -73,6 +73,7 @@ var runColumns = []column[measured]{
 	instant("started_at", func(t *measured) time.Time { return t.StartedAt }),
 	instant("finished_at", func(t *measured) time.Time { return t.FinishedAt }),
 	text("team", func(t *measured) string { return t.Team }),
+	text("image_digest", func(t *measured) string { return t.ImageDigest }),
 }
 
 var nodeColumns = slices.Concat([]column[master]{

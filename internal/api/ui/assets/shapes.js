@@ -26,7 +26,8 @@
  *   resources?: Resources, timeout?: string, retries?: number, locks?: Lock[]}} Spec
  * @typedef {{state: State, reason?: string, message?: string, exit_code?: number, result?: unknown,
  *   path?: string, node?: string, pid?: number, addresses?: Pairs, unreachable?: boolean,
- *   started_at?: string, finished_at?: string, cpu_time_ms?: number, peak_rss_bytes?: number}} Run
+ *   started_at?: string, finished_at?: string, cpu_time_ms?: number, peak_rss_bytes?: number,
+ *   task_dir?: string, image_digest?: string}} Run
  * @typedef {Run & {number: number}} Attempt
  * @typedef {{path: string, reason: string, message?: string}} Refusal
  * @typedef {Run & {id: string, owner?: string, team?: string, task?: string, job?: string, stage?: string, service?: string,

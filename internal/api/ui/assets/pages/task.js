@@ -7,6 +7,7 @@ import { call } from '../api.js';
 import { h } from '../dom.js';
 import { bytes, command, duration, elapsed, resources } from '../format.js';
 import { actionButton } from '../views/dialog.js';
+import { directoryCard } from '../views/directory.js';
 import { filesCard } from '../views/files.js';
 import { holdButton } from '../views/hold.js';
 import { Output } from '../views/output.js';
@@ -24,6 +25,7 @@ export function taskPage(visit) {
   const asked = ['stdout', 'stderr'].find(name => name === visit.param('stream'));
   /** @type {Feed<Status>} */
   const status = visit.watch(signal => call(path, { signal }), task => (isFinal(task) ? Infinity : 1000));
+  const directory = directoryCard(visit, path);
   /** @type {Output | undefined} */
   let output;
   // Unless a stream is asked for, a failed attempt shows stderr, and tries the other once if it has no text.
@@ -54,7 +56,8 @@ export function taskPage(visit) {
       !isFinal(task) && visit.mayChange(task.owner) && actionButton('Cancel task', `${task.id} will be ended, and not tried again.`, () => call(path, { method: 'DELETE' }).then(status.refresh))),
     task.unreachable && notice('warn', `${task.path} has gone silent. The task may well be running there still.`),
     h('div', 'columns',
-      h('div', 'stack', outputCard(task), task.attempts && card('Attempts', null, attemptsTable(task.attempts)), files(task), specCard(task)),
+      h('div', 'stack', outputCard(task), task.attempts && card('Attempts', null, attemptsTable(task.attempts)), files(task),
+        task.task_dir && visit.mayChange(task.owner) && directory(), specCard(task)),
       h('div', 'stack', card('Way down the tree', null, way(task, visit.coordinator ? visit.daemon.name : '')), card('Details', null, details(task, visit.coordinator)))),
   ]);
 }
@@ -103,6 +106,8 @@ function details(task, coordinator) {
     Finished: when(task.finished_at),
     'Exit code': task.exit_code,
     'Process id': task.pid,
+    'Its directory': task.task_dir,
+    'Image digest': task.image_digest,
     'CPU time': task.cpu_time_ms && duration(task.cpu_time_ms),
     'Peak memory': task.peak_rss_bytes && bytes(task.peak_rss_bytes),
     Addresses: chips(task.addresses),
