@@ -88,7 +88,7 @@ func (s *shop) awaitJob(id string) (job task.JobStatus) {
 
 // heavy is a spec of about 250 KB that takes so many thousandths of a core.
 func heavy(length time.Duration, milliCPU int64) task.Spec {
-	return task.Spec{Command: sim.Command(length), Dir: strings.Repeat("x", 250_000), Resources: task.Request{MilliCPU: milliCPU}}
+	return task.Spec{Command: sim.Command(length), Dir: "/" + strings.Repeat("x", 249_999), Resources: task.Request{MilliCPU: milliCPU}}
 }
 
 func TestAHeavyStageThatFailsAtOnceSendsEveryNotice(t *testing.T) {
