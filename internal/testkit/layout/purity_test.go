@@ -11,7 +11,8 @@ import (
 // harmless lists what a pure package may import from outside the module.
 var harmless = []string{
 	"bytes", "cmp", "container/heap", "container/list", "context", "crypto/sha256", "encoding/hex", "encoding/json", "errors", "fmt", "iter", "maps", "math", "math/bits",
-	"net/url", "reflect", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8", "github.com/goccy/go-json",
+	"net/url", "path", "reflect", "regexp", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8",
+	"github.com/goccy/go-json", "github.com/go-json-experiment/json/jsontext",
 }
 
 var forbidden = []string{
