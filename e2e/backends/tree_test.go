@@ -59,7 +59,7 @@ func held(t *testing.T, c cluster, needs task.Resources, script string) (spec ta
 // spill has a route go from a node into the cluster, and another the other way.
 func spill(t *testing.T, c cluster) {
 	f := harness.New(t)
-	node := f.Node("onprem", "node.cpu=32", "node.memory=8GiB", "node.resources.seat=1")
+	node := f.Node("onprem", "node.cpu=32", "node.memory=64GiB", "node.resources.seat=1")
 	leaf := f.Master("cluster", append(c.settings, "tier.kind="+c.kind, c.kind+".poll="+c.Poll.String())...)
 	coordinator := f.Coordinator("main", harness.Tier("onprem", node), harness.Tier("cluster", leaf),
 		"routes.default.tiers=onprem,cluster", "routes.back.tiers=cluster,onprem")

@@ -5,8 +5,8 @@ package backends
 import (
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
+	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -37,7 +37,9 @@ yarn.resourcemanager.nodemanagers.heartbeat-interval-ms=200
 yarn.scheduler.minimum-allocation-mb=64
 yarn.scheduler.maximum-allocation-vcores=32
 yarn.nodemanager.resource.cpu-vcores=32
-yarn.nodemanager.resource.memory-mb=8192
+yarn.nodemanager.resource.memory-mb=65536
+yarn.scheduler.maximum-allocation-mb=49152
+yarn.application.classpath=@/conf,@/lib/*
 yarn.nodemanager.resource.memory.enforced=false
 yarn.nodemanager.vmem-check-enabled=false
 yarn.nodemanager.resource-monitor.interval-ms=1000
@@ -47,8 +49,7 @@ yarn.nodemanager.log-dirs=@/logs
 hadoop.tmp.dir=@/tmp`
 
 	yarnScheduler = `yarn.scheduler.capacity.root.queues=default
-yarn.scheduler.capacity.root.default.capacity=100
-yarn.scheduler.capacity.maximum-am-resource-percent=1`
+yarn.scheduler.capacity.root.default.capacity=100`
 )
 
 func hadoopXML(properties string) string {
@@ -70,12 +71,14 @@ func yarnGet(path string) string {
 	return string(body)
 }
 
-func startYARN(t *testing.T) (_ conformance.Subject, manager, node *server) {
-	s := newSite(t, "yarn")
-	s.write("conf/yarn-site.xml", hadoopXML(yarnSite))
+// startYARN leaves the queue at its defaults.
+func startYARN(t *testing.T, more string) (_ conformance.Subject, node *server) {
+	s := newSite(t, t.Name())
+	s.write("conf/yarn-site.xml", hadoopXML(yarnSite+more))
 	s.write("conf/capacity-scheduler.xml", hadoopXML(yarnScheduler))
 	s.write("conf/core-site.xml", hadoopXML(""))
 	s.write("conf/log4j.properties", "log4j.rootLogger=WARN,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\nlog4j.appender.out.layout=org.apache.log4j.SimpleLayout\n")
+	s.check(os.Symlink(installed(t, "yarn/lib"), s.path("lib")))
 	program, err := exec.LookPath("java")
 	s.check(err)
 	java := func(class string) []string {
@@ -84,38 +87,38 @@ func startYARN(t *testing.T) (_ conformance.Subject, manager, node *server) {
 			"-cp", "@/conf:" + installed(t, "yarn/lib") + "/*", "org.apache.hadoop.yarn.server." + class,
 		}
 	}
-	manager = s.serve("resourcemanager", java("resourcemanager.ResourceManager")...)
+	manager := s.serve("resourcemanager", java("resourcemanager.ResourceManager")...)
 	node = s.serve("nodemanager", java("nodemanager.NodeManager")...)
 	until(t, "YARN has a node", func() bool { return strings.Contains(yarnGet("/nodes"), "RUNNING") })
 	settings := yarn.Config{URLs: strings.Split(yarnURLs, ","), User: "root", DefaultMemory: 128 << 20}
 	return conformance.Subject{
 		Connect: func(owner string) (managed.Manager, error) {
-			return yarn.New(settings, owner, slog.New(slog.DiscardHandler))
+			return yarn.New(settings, owner)
 		},
-		Poll: 300 * time.Millisecond, Shared: s.path("shared"), Small: task.Resources{MilliCPU: 500}, Whole: task.Resources{MilliCPU: 1000, Memory: 8 << 30},
+		Poll: 300 * time.Millisecond, Shared: s.path("shared"), Small: task.Resources{MilliCPU: 500}, Whole: task.Resources{MilliCPU: 1000, Memory: 40 << 30},
 		Outage: func(_ *testing.T, during func()) {
 			manager.stop(syscall.SIGKILL)
 			defer manager.start()
 			during()
 		},
-	}, manager, node
+	}, node
 }
 
 func TestYARN(t *testing.T) {
-	subject, manager, node := startYARN(t)
+	subject, node := startYARN(t, "")
 	t.Run("conformance", func(t *testing.T) { conformance.Run(t, subject) })
 	c := cluster{subject, "yarn", []string{"yarn.urls=" + yarnURLs}}
 	t.Run("spill", func(t *testing.T) { spill(t, c) })
 	t.Run("pool", func(t *testing.T) { grow(t, c) })
 	t.Run("resources", func(t *testing.T) {
 		r := conformance.NewRig(t, subject)
-		if want := (task.Resources{MilliCPU: 32000, Memory: 8 << 30}); !r.State().Capacity.Equal(want) {
+		if want := (task.Resources{MilliCPU: 32000, Memory: 64 << 30}); !r.State().Capacity.Equal(want) {
 			t.Errorf("the capacity is %s, not %s", r.State().Capacity, want)
 		}
 		l, huge, odd := r.Shell(conformance.Held), r.Shell("true"), r.Shell("true")
-		l.Resources.Memory, huge.Resources.Memory, odd.Resources.Named = 192<<20, 9<<30, map[string]int64{"gpu": 1}
+		l.Resources.Memory, huge.Resources.Memory, odd.Resources.Named = 192<<20, 49<<30, map[string]int64{"gpu": 1}
 		r.Hold(l)
-		if app := yarnGet("/apps?applicationTags=" + r.Owner); !strings.Contains(app, `"allocatedMB":192`) || !strings.Contains(app, l.Attempt) {
+		if app := yarnGet("/apps?applicationTags=" + r.Owner); !strings.Contains(app, `"allocatedMB":576`) || !strings.Contains(app, l.Attempt) {
 			t.Errorf("the application is %s", app)
 		}
 		for named, l := range map[string]leaf.Launch{"largest container": huge, "resources.gpu": odd} {
@@ -135,15 +138,24 @@ func TestYARN(t *testing.T) {
 		node.stop(syscall.SIGTERM)
 		r.Expect(lost, task.ReasonLost)
 	})
-	t.Run("a silent master expires", func(t *testing.T) {
-		manager.stop(syscall.SIGKILL)
-		manager.write("conf/yarn-site.xml", hadoopXML(yarnSite+"\nyarn.am.liveness-monitor.expiry-interval-ms=3000"))
-		manager.start()
-		node.start()
-		until(t, "YARN has a node", func() bool { return strings.Contains(yarnGet("/nodes"), "RUNNING") })
-		r := conformance.NewRig(t, subject)
-		if run := r.Expect(r.Start(r.Shell(conformance.Held)), task.ReasonTimeout); !strings.Contains(run.Message, "expiry-interval-ms") {
-			t.Errorf("it ended as %+v", run)
+}
+
+// The two tasks take nearly half of the queue, and one outlives the expiry six times.
+func TestYARNMastersSendHeartbeats(t *testing.T) {
+	subject, _ := startYARN(t, "\nyarn.am.liveness-monitor.expiry-interval-ms=10000")
+	r := conformance.NewRig(t, subject)
+	long, failing := r.Shell(conformance.Held+`sleep 60; echo 5 >"$TASK_RESULT"`), r.Shell("exit 3")
+	long.Resources.Memory, failing.Resources.Memory = 15<<30, 15<<30
+	r.Let(r.Hold(long))
+	if r.Expect(r.Start(failing), task.ReasonExitCode); !strings.Contains(yarnGet("/apps?states=RUNNING"), long.Attempt) {
+		t.Error("the second task waited for the first")
+	}
+	if run := r.Expect(long, ""); string(run.Result) != "5" || r.Output(long, runner.Stdout) != "held\n" {
+		t.Errorf("it ended as %+v", run)
+	}
+	for status, l := range map[string]leaf.Launch{"SUCCEEDED": long, "FAILED": failing} {
+		if apps := yarnGet("/apps?states=FINISHED&finalStatus=" + status); !strings.Contains(apps, l.Attempt) {
+			t.Errorf("those that YARN shows as %s are %s", status, apps)
 		}
-	})
+	}
 }

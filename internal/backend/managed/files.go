@@ -38,11 +38,16 @@ func (f files) create(owner []byte) error {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return err
 	}
-	draft := f.path(ownerFile + ".new")
-	if err := errors.Join(os.WriteFile(draft, owner, 0o600), flush(draft)); err != nil {
+	return errors.Join(WriteFile(f.path(ownerFile), owner), flush(filepath.Dir(string(f))))
+}
+
+// WriteFile replaces a private file, whole, so that it outlasts a crash.
+func WriteFile(path string, text []byte) error {
+	draft := path + ".new"
+	if err := errors.Join(os.WriteFile(draft, text, 0o600), flush(draft)); err != nil {
 		return err
 	}
-	return errors.Join(os.Rename(draft, f.path(ownerFile)), flush(string(f)), flush(filepath.Dir(string(f))))
+	return errors.Join(os.Rename(draft, path), flush(filepath.Dir(path)))
 }
 
 func flush(path string) error {

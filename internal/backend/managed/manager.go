@@ -1,17 +1,21 @@
 // Package managed runs a leaf's attempts in a cluster manager. It owns what is the same for every
 // manager: creating a unit once, finding it again, withdrawing it, stopping it, riding out outages,
-// and keeping its output. An adapter implements Manager and keeps no state that matters.
+// and keeping its output. An adapter implements Manager.
 //
 // A unit is the manager's own thing: a pod, a batch job or an application.
 package managed
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
+	"os"
 	"strings"
 	"time"
 
@@ -182,6 +186,21 @@ func Never(format string, args ...any) error {
 func NotSent(err error) bool {
 	op, is := errors.AsType[*net.OpError](err)
 	return is && op.Op == "dial"
+}
+
+// Transport reaches a manager's web servers. It trusts the authorities in caFile, or else the system's.
+func Transport(caFile string) (*http.Transport, error) {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.ResponseHeaderTimeout = 30 * time.Second
+	if caFile != "" {
+		pem, err := os.ReadFile(caFile)
+		roots := x509.NewCertPool()
+		if err != nil || !roots.AppendCertsFromPEM(pem) {
+			return nil, errors.Join(fmt.Errorf("%s gives no certificate in PEM", caFile), err)
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	}
+	return transport, nil
 }
 
 // Cores returns the whole cores that r takes.

@@ -27,6 +27,8 @@ type application struct {
 	StartedTime, LaunchTime, FinishedTime int64
 	// AMContainerLogs is the URL of a page about the container, once there is one.
 	AMContainerLogs string
+	ApplicationTags string
+	Progress        float64
 }
 
 // window narrows listings to the applications that matter, since YARN remembers a thousand or more
@@ -101,10 +103,10 @@ func (a application) unit() managed.Unit {
 	if a.LaunchTime > 0 {
 		u.StartedAt = time.UnixMilli(a.LaunchTime)
 	}
-	switch placed := a.AMContainerLogs != "" || a.LaunchTime > 0 || strings.Contains(a.Diagnostics, "AM Container for"); {
+	placed := a.AMContainerLogs != "" || a.LaunchTime > 0 || strings.Contains(a.Diagnostics, "AM Container for")
+	switch {
 	case a.final() && placed:
 		u.State, u.Ending = managed.Ended, a.ending()
-		u.Ending.FinishedAt = time.UnixMilli(a.FinishedTime)
 	case a.final():
 		u.State = managed.Withdrawn
 	case a.LaunchTime > 0:
@@ -113,6 +115,12 @@ func (a application) unit() managed.Unit {
 		u.State = managed.Starting
 	default:
 		u.State = managed.Queued
+	}
+	if placed && slices.Contains(strings.Split(a.ApplicationTags, ","), masterTag) {
+		u = a.withMaster(u)
+	}
+	if a.FinishedTime > 0 {
+		u.Ending.FinishedAt = time.UnixMilli(a.FinishedTime)
 	}
 	return u
 }
@@ -146,7 +154,7 @@ func (a application) ending() managed.Ending {
 			return end
 		}
 	case says(`ApplicationMaster for attempt \S+ timed out`):
-		return managed.Imposed(task.ReasonTimeout, "YARN ends whatever runs for longer than "+expiryKey+"; raise it on the ResourceManager")
+		return managed.Imposed(task.ReasonTimeout, "YARN ended it for sending no heartbeat within "+expiryKey)
 	}
 	return imposed(task.ReasonLost)
 }

@@ -3,7 +3,6 @@ package yarn
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -37,7 +36,7 @@ func TestAResourceManagerThatIsRecoveringIsAnOutage(t *testing.T) {
 		fmt.Fprint(w, `{"clusterInfo": {"haState": "INITIALIZING"}, "apps": {}}`)
 	}))
 	defer server.Close()
-	m, err := New(Config{URLs: []string{server.URL}}, "owner", slog.Default())
+	m, err := New(Config{URLs: []string{server.URL}}, "owner")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +54,7 @@ func TestAStandbyThatKnowsOfNoActiveIsPassedOver(t *testing.T) {
 		fmt.Fprint(w, `{"nodes": {"node": [{"availMemoryMB": 1}]}}`)
 	}))
 	defer active.Close()
-	m, err := New(Config{URLs: []string{standby.URL, active.URL}}, "owner", slog.Default())
+	m, err := New(Config{URLs: []string{standby.URL, active.URL}}, "owner")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/backend/managed"
 	"github.com/tasktier/tasktier/internal/backend/script"
+	"github.com/tasktier/tasktier/task"
 )
 
 // split takes apart an address such as http://host:8042/node/containerlogs/CONTAINER/USER.
@@ -28,6 +29,10 @@ func (m *Manager) Outcome(ctx context.Context, u managed.Unit) (managed.Ending, 
 	if u.State == managed.Absent {
 		return script.Outcome(ctx, m, u) // the NodeManager may remember what the ResourceManager does not
 	}
+	if strings.HasPrefix(u.Address, viaMaster) && (u.Ending.Reason == task.ReasonTerminated || u.Ending.Reason == task.ReasonPreempted) {
+		_, err := m.locate(ctx, u)
+		u.Ending.Withdrawn = u.Ending.Withdrawn || errors.Is(err, fs.ErrNotExist)
+	}
 	return script.WithResult(ctx, m, u)
 }
 
@@ -36,11 +41,15 @@ var errLogsGone = errors.New("its NodeManager no longer has its logs; with log a
 
 // Open tells a file that was never written from logs that are gone, by one that YARN writes for every container.
 func (m *Manager) Open(ctx context.Context, u managed.Unit, file string, _ bool) (io.ReadCloser, error) {
-	log, err := m.fetch(ctx, u.Address, file)
+	address, err := m.locate(ctx, u)
+	if err != nil {
+		return nil, err
+	}
+	log, err := m.fetch(ctx, address, file)
 	if !errors.Is(err, fs.ErrNotExist) || u.State != managed.Ended || u.StartedAt.IsZero() {
 		return log, err
 	}
-	witness, err := m.fetch(ctx, u.Address, "prelaunch.out")
+	witness, err := m.fetch(ctx, address, "prelaunch.out")
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errLogsGone
 	} else if err != nil {
@@ -48,7 +57,7 @@ func (m *Manager) Open(ctx context.Context, u managed.Unit, file string, _ bool)
 	}
 	_ = witness.Close()
 	// The logs may have reached the log server between the two requests.
-	return m.fetch(ctx, u.Address, file)
+	return m.fetch(ctx, address, file)
 }
 
 // fetch asks the container's NodeManager, which may redirect to a log server. Both send a heading

@@ -3,18 +3,14 @@ package yarn
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/tasktier/tasktier/internal/backend/managed"
 )
@@ -29,15 +25,9 @@ type rest struct {
 }
 
 func newREST(c Config) (*rest, error) {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.ResponseHeaderTimeout = 30 * time.Second
-	if c.CAFile != "" {
-		pem, err := os.ReadFile(c.CAFile)
-		roots := x509.NewCertPool()
-		if err != nil || !roots.AppendCertsFromPEM(pem) {
-			return nil, errors.Join(fmt.Errorf("yarn.ca_file: %s gives no certificate in PEM", c.CAFile), err)
-		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	transport, err := managed.Transport(c.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("yarn.ca_file: %w", err)
 	}
 	return &rest{client: &http.Client{Transport: transport}, urls: c.URLs, user: c.User}, nil
 }

@@ -1,6 +1,6 @@
-// Package yarn runs units as YARN applications, through the ResourceManager's REST API. The command
-// runs in the application master's container. It never registers as a master, so YARN shows it as
-// ACCEPTED and then FAILED; the truth is the script's verdict, which YARN keeps in the diagnostics.
+// Package yarn runs units as YARN applications, through the ResourceManager's REST API. Each has a
+// small application master, Master.java, which runs the unit's script in a second container and
+// leaves how that ended, with the script's verdict, in the application's diagnostics.
 package yarn
 
 import (
@@ -10,10 +10,10 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"log/slog"
+	"io/fs"
 	"net/http"
-	"strconv"
-	"sync"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tasktier/tasktier/internal/backend/managed"
@@ -25,14 +25,14 @@ const (
 	apps = "/ws/v1/cluster/apps"
 	// maxScript keeps an application within what a state store in ZooKeeper takes.
 	maxScript = 768 << 10
-	// bootstrap is the container's command. The script travels among the application's credentials,
-	// because YARN splices commands and variables into shell unquoted, and copies them to its logs.
-	bootstrap = `printenv HADOOP_TOKEN_FILE_LOCATION | xargs -I FILE grep -a ^tasktier: FILE | cut -c 10- | base64 -d | gzip -d >script && exec /bin/sh script <LOG_DIR>`
-	// before refuses a second application attempt, which older releases make after a lost node.
-	before = `rm -f script; tt_out=$1; case $CONTAINER_ID in *_01_*) ;; *) exit 1 ;; esac`
+	// scriptSecret and masterSecret name the unit's script and its master's among the credentials.
+	scriptSecret, masterSecret = "tasktier", "ttmaster"
+	// firstAttempt refuses a second application attempt, which older releases make after a lost node.
+	firstAttempt = `case $CONTAINER_ID in *_01_*) ;; *) exit 1 ;; esac`
+	before       = `rm -f script; tt_out=$1`
 	// after puts the verdict where YARN copies from into the diagnostics of a container that fails.
 	after = `[ "$tt_code" = 0 ] || { echo "$tt_verdict" >&2; exit 1; }`
-	// expiryKey is how long YARN lets an application master be silent, which ours always is.
+	// expiryKey is how long YARN lets an application master be silent.
 	expiryKey = "yarn.am.liveness-monitor.expiry-interval-ms"
 )
 
@@ -48,16 +48,15 @@ type Manager struct {
 	config Config
 	rest   *rest
 	owner  string
-	log    *slog.Logger
 
-	checkExpiry sync.Once
-	window      window
+	knownClasspath atomic.Pointer[string]
+	window         window
 }
 
 // New returns the manager of owner's applications.
-func New(c Config, owner string, log *slog.Logger) (*Manager, error) {
+func New(c Config, owner string) (*Manager, error) {
 	rest, err := newREST(c)
-	return &Manager{config: c, rest: rest, owner: owner, log: log}, err
+	return &Manager{config: c, rest: rest, owner: owner}, err
 }
 
 // submission is the API's application submission context.
@@ -75,6 +74,9 @@ type submission struct {
 		Commands struct {
 			Command []string `json:"command"`
 		} `json:"commands"`
+		Environment struct {
+			Entry []entry `json:"entry"`
+		} `json:"environment"`
 		Credentials struct {
 			Secrets struct {
 				Entry []entry `json:"entry"`
@@ -90,12 +92,12 @@ type entry struct {
 
 // Create submits an application that YARN may attempt once.
 func (m *Manager) Create(ctx context.Context, w managed.Work) error {
-	packed := pack(script.Render(w, script.Options{Before: before, After: after}))
+	packed := pack(scriptSecret, script.Render(w, script.Options{Before: before, After: after}))
 	if len(packed) > maxScript {
 		return managed.Never("its command, env, inputs and upstream take %s compressed, and YARN takes %s", task.Size(len(packed)), task.Size(maxScript))
 	}
 	if len(w.Resources.Named) > 0 && !(task.Resources{Named: w.Resources.Named}).IsZero() {
-		return managed.Never("resources.%s: YARN's REST API takes only CPU and memory", task.Resources{}.Lacks(task.Resources{Named: w.Resources.Named}))
+		return managed.Never("resources.%s: a YARN tier takes only CPU and memory", task.Resources{}.Lacks(task.Resources{Named: w.Resources.Named}))
 	}
 	var fresh struct {
 		ID   string   `json:"application-id"`
@@ -104,18 +106,25 @@ func (m *Manager) Create(ctx context.Context, w managed.Work) error {
 	if err := m.rest.call(ctx, http.MethodPost, apps+"/new-application", nil, &fresh); err != nil {
 		return managed.NoRoom("%v", err)
 	}
-	m.checkExpiry.Do(func() { m.warnOfExpiry(ctx) })
+	classpath, err := m.classpath(ctx)
+	if err != nil {
+		return managed.NoRoom("%v", err)
+	}
 	if w.Resources.Memory == 0 {
 		w.Resources.Memory = m.config.DefaultMemory
 	}
-	s := submission{ID: fresh.ID, Name: w.Attempt, Type: "tasktier", Queue: m.config.Queue, MaxAttempts: 1}
-	s.Resource = resource{MiB: managed.MiB(w.Resources), Cores: managed.Cores(w.Resources)}
-	if !fresh.Most.amount().Covers(s.Resource.amount()) {
+	size := resource{MiB: managed.MiB(w.Resources), Cores: managed.Cores(w.Resources)}
+	if !fresh.Most.amount().Covers(size.amount()) {
 		return managed.Never("YARN's largest container has %s", fresh.Most.amount())
 	}
-	s.Tags.Tag = []string{m.owner}
-	s.Container.Commands.Command = []string{bootstrap}
-	s.Container.Credentials.Secrets.Entry = []entry{{"tasktier", base64.RawURLEncoding.EncodeToString(packed)}}
+	s := submission{ID: fresh.ID, Name: w.Attempt, Type: "tasktier", Queue: m.config.Queue, MaxAttempts: 1, Resource: resource{MiB: masterMiB, Cores: 1}}
+	s.Tags.Tag = []string{m.owner, masterTag}
+	s.Container.Commands.Command = []string{bootstrap(masterSecret)}
+	s.Container.Environment.Entry = []entry{{"CLASSPATH", classpath}}
+	s.Container.Credentials.Secrets.Entry = []entry{
+		{scriptSecret, base64.RawURLEncoding.EncodeToString(packed)},
+		{masterSecret, base64.RawURLEncoding.EncodeToString(pack(masterSecret, masterScript(size)))},
+	}
 	body, err := json.Marshal(s)
 	if err != nil {
 		return managed.Never("%v", err)
@@ -129,26 +138,23 @@ func (m *Manager) Create(ctx context.Context, w managed.Work) error {
 	return err
 }
 
+// bootstrap is a container's command. Its script travels among the application's credentials, because
+// YARN splices commands and variables into shell unquoted, and copies them to its logs.
+func bootstrap(secret string) string {
+	return `printenv HADOOP_TOKEN_FILE_LOCATION | xargs -I FILE grep -a ^` + secret + `: FILE | cut -d : -f 2 | base64 -d | gzip -d >script && exec /bin/sh script <LOG_DIR>`
+}
+
 // pack returns the line that bootstrap looks for.
-func pack(text []byte) []byte {
+func pack(secret string, text []byte) []byte {
 	var zipped bytes.Buffer
 	zip := gzip.NewWriter(&zipped)
 	_, _ = zip.Write(text)
 	_ = zip.Close()
-	return []byte("\ntasktier:" + base64.StdEncoding.EncodeToString(zipped.Bytes()) + "\n")
+	return []byte("\n" + secret + ":" + base64.StdEncoding.EncodeToString(zipped.Bytes()) + "\n")
 }
 
-func (m *Manager) warnOfExpiry(ctx context.Context) {
-	var conf struct{ Property struct{ Value string } }
-	if m.rest.call(ctx, http.MethodGet, "/conf?name="+expiryKey, nil, &conf) != nil {
-		return
-	}
-	if ms, err := strconv.ParseInt(conf.Property.Value, 10, 64); err == nil && ms < (24*time.Hour).Milliseconds() {
-		m.log.Warn("YARN ends whatever runs for longer than "+expiryKey+"; raise it on the ResourceManager", "limit", time.Duration(ms)*time.Millisecond)
-	}
-}
-
-// Withdraw is certain if the application is dead and was never given a container.
+// Withdraw is certain if the application is dead and was never given a container. A master that
+// runs is asked instead, since it alone knows; its answer is the application's ending.
 func (m *Manager) Withdraw(ctx context.Context, u managed.Unit) (bool, error) {
 	if u.State == managed.Absent {
 		return false, nil
@@ -163,6 +169,8 @@ func (m *Manager) Withdraw(ctx context.Context, u managed.Unit) (bool, error) {
 			return true, nil
 		case state != managed.Queued:
 			return false, nil
+		case reply.App.State == "RUNNING":
+			return false, m.signal(ctx, reply.App.AMContainerLogs, false)
 		case killed:
 			time.Sleep(100 * time.Millisecond)
 		}
@@ -181,19 +189,30 @@ func (m *Manager) kill(ctx context.Context, u managed.Unit, why string) error {
 	return err
 }
 
-// Signal signals the container, whose end then shows that its processes are gone. A ResourceManager
-// that cannot do that kills the application.
+// Signal signals the container, whose end then shows that its processes are gone. If there is none
+// yet, or YARN will not signal it, the application is killed.
 func (m *Manager) Signal(ctx context.Context, u managed.Unit, force bool) error {
+	if u.State == managed.Starting && !force && strings.HasPrefix(u.Address, viaMaster) {
+		return errors.New("its application master has yet to register")
+	}
+	address, err := m.locate(ctx, u)
+	if err == nil {
+		err = m.signal(ctx, address, force)
+	}
+	_, answered := errors.AsType[*statusError](err)
+	if errors.Is(err, fs.ErrNotExist) || (answered && !notTaken(err)) || (err != nil && force) {
+		return m.kill(ctx, u, "stopped by Tasktier")
+	}
+	return err
+}
+
+func (m *Manager) signal(ctx context.Context, address string, force bool) error {
 	signal := "GRACEFUL_SHUTDOWN"
 	if force {
 		signal = "FORCEFUL_SHUTDOWN"
 	}
-	_, container := split(u.Address)
-	err := m.rest.call(ctx, http.MethodPost, "/ws/v1/cluster/containers/"+container+"/signal/"+signal, nil, nil)
-	if _, answered := errors.AsType[*statusError](err); answered && !notTaken(err) {
-		return m.kill(ctx, u, "stopped by Tasktier")
-	}
-	return err
+	_, container := split(address)
+	return m.rest.call(ctx, http.MethodPost, "/ws/v1/cluster/containers/"+container+"/signal/"+signal, nil, nil)
 }
 
 // Release kills an application that lives. YARN forgets the rest by itself.
