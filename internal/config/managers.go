@@ -45,6 +45,14 @@ type YARN struct {
 	DefaultMemory                   int64
 }
 
+// Mesos is how a leaf or a pool subscribes as a framework.
+type Mesos struct {
+	Managed
+	URLs                                              []string
+	Role, User, Principal, Secret, CAFile, TierMaster string
+	DefaultMemory                                     int64
+}
+
 // Command is the operator's programs. A leaf has Status and Logs, and a pool has List.
 type Command struct {
 	Managed
@@ -58,6 +66,7 @@ func init() {
 	extend(func() extension { return new(Kubernetes) })
 	extend(func() extension { return new(Slurm) })
 	extend(func() extension { return new(YARN) })
+	extend(func() extension { return new(Mesos) })
 	extend(func() extension { return new(Command) })
 }
 
@@ -69,6 +78,9 @@ func (s *Settings) Slurm() *Slurm { return extensionOf[*Slurm](s) }
 
 // YARN returns the keys that begin with yarn.
 func (s *Settings) YARN() *YARN { return extensionOf[*YARN](s) }
+
+// Mesos returns the keys that begin with mesos.
+func (s *Settings) Mesos() *Mesos { return extensionOf[*Mesos](s) }
 
 // Command returns the keys that begin with command.
 func (s *Settings) Command() *Command { return extensionOf[*Command](s) }
@@ -191,6 +203,31 @@ func (k *YARN) section(s *Settings) section {
 		one("yarn.ca_file", &k.CAFile, filePath, "(the system's authorities)", "Who signed the certificates of the ResourceManagers and NodeManagers."),
 		one("yarn.default_memory", &k.DefaultMemory, byteSize, "1GiB", "The memory of a task that asks for none."),
 		one("yarn.tiermaster", &k.TierMaster, anyText, "(this program)", "The program on YARN's nodes that a pool's nodes run."),
+	})
+}
+
+func (k *Mesos) section(s *Settings) section {
+	secret := format[string]{secret: true, show: anyText.show, parse: func(text string) (string, error) { return strings.TrimSpace(text), nil }}
+	check := func() error {
+		if own, err := user.Current(); err == nil {
+			k.User = cmp.Or(k.User, own.Username)
+		}
+		k.TierMaster = cmp.Or(k.TierMaster, ownProgram())
+		var nobody error
+		if k.Secret != "" && k.Principal == "" {
+			nobody = s.fault("mesos.secret", "needs mesos.principal to be set")
+		}
+		return errors.Join(s.need("mesos.urls"), nobody, s.needSize(), s.checkReadable("mesos.ca_file", k.CAFile))
+	}
+	return k.managerSection(s, "Mesos", "mesos", check, []key{
+		one("mesos.urls", &k.URLs, listOf(daemonURL), "(required)", "The address of each master, as in `http://master1:5050`."),
+		one("mesos.role", &k.Role, anyText, "*", "The role whose offers are taken."),
+		one("mesos.principal", &k.Principal, anyText, "", "Who the framework is to Mesos."),
+		one("mesos.secret", &k.Secret, secret, "", "That principal's secret, for masters and agents: printable ASCII with no space."),
+		one("mesos.user", &k.User, anyText, "(the daemon's)", "Whom tasks run as."),
+		one("mesos.ca_file", &k.CAFile, filePath, "(the system's authorities)", "Who signed the certificates of the masters and agents."),
+		one("mesos.default_memory", &k.DefaultMemory, byteSize, "1GiB", "The memory of a task that asks for none."),
+		one("mesos.tiermaster", &k.TierMaster, anyText, "(this program)", "The program on the agents that a pool's nodes run."),
 	})
 }
 

@@ -10,6 +10,8 @@ func TestAClusterManagersSettingsAreChecked(t *testing.T) {
 	for sets, want := range map[string]string{
 		"tier.kind=slurm": "needs slurm.dir",
 		"tier.kind=slurm slurm.dir=/s slurm.options=-A": "--account=lab",
+		"tier.kind=mesos": "needs mesos.urls",
+		"tier.kind=mesos mesos.urls=http://m:5050 mesos.secret=s": "needs mesos.principal",
 		"tier.kind=yarn": "needs yarn.urls",
 		"tier.kind=kubernetes kubernetes.resources.cpu=1":          "did you mean kubernetes.cpu",
 		"tier.kind=kubernetes kubernetes.pod_template=/dev/null/x": "kubernetes.pod_template",

@@ -57,8 +57,8 @@ type Pool struct {
 }
 
 var (
-	kinds     = oneOf[tier.Kind](tier.Branch, tier.Node, "kubernetes", "slurm", "yarn", "command")
-	providers = oneOf("none", "process", "command", "aws", "kubernetes", "slurm", "yarn")
+	kinds     = oneOf[tier.Kind](tier.Branch, tier.Node, "kubernetes", "slurm", "yarn", "mesos", "command")
+	providers = oneOf("none", "process", "command", "aws", "kubernetes", "slurm", "yarn", "mesos")
 
 	portRange = format[PortRange]{
 		show: func(r PortRange) string { return fmt.Sprintf("%d-%d", r.First, r.Last) },

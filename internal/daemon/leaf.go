@@ -67,7 +67,7 @@ func (d *Daemon) leafSettings(traits runner.Traits) leaf.Settings {
 		settings.Capabilities = append(settings.Capabilities, summary.NoImages)
 	case kind == tier.Node && d.settings.Node.Runtime == "":
 		settings.WithoutImage = "node.runtime is not set on " + d.settings.Name
-	case kind == "slurm" || kind == "yarn":
+	case kind == "slurm" || kind == "yarn" || kind == "mesos":
 		settings.WithoutImage = "a " + string(kind) + " tier runs no containers"
 	}
 	return settings

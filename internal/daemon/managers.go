@@ -2,10 +2,12 @@ package daemon
 
 import (
 	"errors"
+	"path/filepath"
 
 	"github.com/tasktier/tasktier/internal/backend/command"
 	"github.com/tasktier/tasktier/internal/backend/kubernetes"
 	"github.com/tasktier/tasktier/internal/backend/managed"
+	"github.com/tasktier/tasktier/internal/backend/mesos"
 	"github.com/tasktier/tasktier/internal/backend/slurm"
 	"github.com/tasktier/tasktier/internal/backend/yarn"
 	"github.com/tasktier/tasktier/internal/provider/borrowed"
@@ -38,7 +40,14 @@ func (d *Daemon) clusterManager(kind string) clusterManager {
 	case "yarn":
 		k := s.YARN()
 		c := yarn.Config{URLs: k.URLs, User: k.User, Queue: k.Queue, CAFile: k.CAFile, DefaultMemory: k.DefaultMemory}
-		return clusterManager{managed.Policy(k.Managed), func(owner string) (managed.Manager, error) { return yarn.New(c, owner, d.log) }, k.TierMaster, ""}
+		return clusterManager{managed.Policy(k.Managed), func(owner string) (managed.Manager, error) { return yarn.New(c, owner) }, k.TierMaster, ""}
+	case "mesos":
+		k := s.Mesos()
+		c := mesos.Config{
+			URLs: k.URLs, Role: k.Role, User: k.User, Principal: k.Principal, Secret: k.Secret, CAFile: k.CAFile,
+			DefaultMemory: k.DefaultMemory, Dir: filepath.Join(d.dir.Path(), "mesos"),
+		}
+		return clusterManager{managed.Policy(k.Managed), func(owner string) (managed.Manager, error) { return mesos.New(c, owner) }, k.TierMaster, ""}
 	default:
 		k := s.Command()
 		c := command.Config{Start: k.Start, Status: k.Status, List: k.List, Stop: k.Stop, Logs: k.Logs, Env: k.Env, Timeout: k.Timeout}

@@ -21,7 +21,7 @@ func newProvider(d *Daemon) (provider.Provider, error) {
 		return aws.New(d.ctx, aws.Config{Group: own.Group, Region: own.Region, Endpoint: own.Endpoint, Pool: d.nodeSpec().Pool})
 	case "process":
 		return newProcessProvider(d)
-	case "command", "kubernetes", "slurm", "yarn":
+	case "command", "kubernetes", "slurm", "yarn", "mesos":
 		return d.borrowedProvider(name, d.nodeSpec())
 	default:
 		return nil, fmt.Errorf("pool.provider: this build has no provider %s", name)
