@@ -37,7 +37,7 @@ const (
 		"$HADOOP_YARN_HOME/share/hadoop/yarn/*,$HADOOP_YARN_HOME/share/hadoop/yarn/lib/*"
 )
 
-var containerAddress = regexp.MustCompile(`^https?://[\w.:\[\]-]+/node/containerlogs/container_\w+`)
+var containerAddress = regexp.MustCompile(`https?://[\w.:\[\]-]+/node/containerlogs/container_\w+`)
 
 // masterScript starts the master of a unit of this size.
 func masterScript(size resource) []byte {
@@ -72,14 +72,17 @@ func (a application) withMaster(u managed.Unit) managed.Unit {
 		u.State, u.StartedAt, u.Message = managed.Queued, time.Time{}, "its application master waits for a container"
 	case a.State == "RUNNING" && a.Progress < 100:
 		u.State = managed.Running
-	case !a.final(), a.State == "FINISHED" && a.Diagnostics == "":
+	case !a.final():
 		// The master has yet to register, or is unregistering. Neither shows whether the script has run.
 		u.State = managed.Starting
 	case a.State == "FINISHED" && own != "":
 		u.Address = own
-	case a.State == "FINISHED":
+	case a.State == "FINISHED" && strings.Contains(a.Diagnostics, withdrawal):
 		u.StartedAt, u.Ending = time.Time{}, managed.Imposed(task.ReasonPreempted, "it was withdrawn before it started")
 		u.Ending.Withdrawn = true
+	case a.State == "FINISHED" && (a.FinishedTime == 0 || time.Since(time.UnixMilli(a.FinishedTime)) < time.Minute):
+		// The master's last words show a moment after the state.
+		u.State = managed.Starting
 	case a.State == "FAILED":
 		u.Ending = a.masterFailure()
 	}

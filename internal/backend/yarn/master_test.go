@@ -51,3 +51,15 @@ func TestAMasterThatIsUnregisteringMayHaveStartedNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAMastersLastWordsAreFoundAfterARecovery(t *testing.T) {
+	const recovered, own = "Attempt recovered after RM restart", "http://n:8042/node/containerlogs/container_1_0001_01_000002"
+	app := application{State: "FINISHED", LaunchTime: 1, FinishedTime: 2, ApplicationTags: masterTag, Diagnostics: recovered + own + " exited with exitCode: 0\n"}
+	if u := app.unit(); u.Ending.State != task.Success || u.Address != own {
+		t.Errorf("it ended as %+v", u)
+	}
+	app.Diagnostics = recovered
+	if u := app.unit(); u.State != managed.Ended || u.Ending.Reason != task.ReasonLost || u.Ending.Withdrawn {
+		t.Errorf("with no last words it ended as %+v", u)
+	}
+}
