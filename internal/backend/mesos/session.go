@@ -29,7 +29,7 @@ const (
 )
 
 // errRemoved is in the master's own words.
-var errRemoved = errors.New("Framework has been removed") //nolint:staticcheck // It is compared with them.
+var errRemoved = errors.New("framework has been removed")
 
 // session is one subscription.
 type session struct {
@@ -208,7 +208,7 @@ func (s *session) read(body io.Reader, events chan<- event) error {
 		if err := json.Unmarshal(text, &e); err != nil {
 			return err
 		}
-		if e.Type == "ERROR" && e.Error.Message == errRemoved.Error() {
+		if e.Type == "ERROR" && strings.EqualFold(e.Error.Message, errRemoved.Error()) {
 			return errRemoved
 		} else if e.Type == "ERROR" {
 			return errors.New(managed.Clip(e.Error.Message))
