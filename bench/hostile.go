@@ -95,8 +95,8 @@ func (t *trial) measure(ctx context.Context, load hostileLoad) (err error) {
 	if err := errors.Join(err, peakErr); err != nil {
 		return err
 	}
-	t.add(load.name+": a second user's p99", loaded.percentile(99), " ms", atMost(math.Round(max(250, 5*idle.percentile(99)))),
-		"%s ms when idle; the slowest of %d took %s ms", number(idle.percentile(99)), len(loaded), number(slices.Max(loaded)))
+	t.add(load.name+": a second user's p99", loaded.p99(), " ms", atMost(math.Round(max(250, 5*idle.p99()))),
+		"%s ms when idle; the slowest of %d took %s ms", number(idle.p99()), len(loaded), number(slices.Max(loaded)))
 	t.add("… the coordinator's memory", peak, " MiB", atMost(cmp.Or(load.peakMiB, 1024)), "at its peak")
 	if load.cpu > 0 {
 		t.addRatio("… its CPU for each of that user's tasks", loadedCPU, idleCPU, load.cpu)

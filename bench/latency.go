@@ -44,7 +44,7 @@ func (b *bench) latency(ctx context.Context) error {
 			return err
 		}
 		medians.add(times.median())
-		tails.add(times.percentile(99))
+		tails.add(times.p99())
 		if b.has(slurm) {
 			seconds, err := b.askPeer(ctx, slurm, "latency", b.size(21, 2))
 			if err != nil {

@@ -93,9 +93,9 @@ func (s samples) median() float64 {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
-// percentile is by the nearest rank.
-func (s samples) percentile(p int) float64 {
-	return slices.Sorted(slices.Values(s))[(len(s)*p+99)/100-1]
+// p99 is by the nearest rank.
+func (s samples) p99() float64 {
+	return slices.Sorted(slices.Values(s))[(len(s)*99+99)/100-1]
 }
 
 // String gives the median and the range.

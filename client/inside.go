@@ -80,7 +80,7 @@ func (c *Client) converse(ctx context.Context, r request, streams Command) (last
 	if err != nil {
 		return last, err
 	}
-	defer ws.CloseNow()
+	defer func() { _ = ws.CloseNow() }()
 	ws.SetReadLimit(console.MaxMessageBytes)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

@@ -366,7 +366,7 @@ func (f *framework) reconcile(ref mesosRef) {
 
 // answer's filter is at most brief, since a real one does not hold back resources that have grown.
 func (s *standIn) answer(f *framework, a mesosAnswer) {
-	valid := slices.Equal(a.Offers, []mesosID{{s.offered}}) && !(s.rescind && a.Operations != nil)
+	valid := slices.Equal(a.Offers, []mesosID{{s.offered}}) && (!s.rescind || a.Operations == nil)
 	s.offered, s.offeredTo, f.filtered = "", nil, time.Now().Add(time.Duration(min(a.Filters.Seconds, 0.2)*float64(time.Second)))
 	for _, operation := range a.Operations {
 		for _, l := range operation.Launch.Tasks {

@@ -30,9 +30,10 @@ func eachKindOfNode(t *testing.T, test func(r *rig, hostUID int)) {
 			check(t, os.Chmod(shared, 0o777))
 			// The first holds the data directory, which must stay out of sight.
 			r.Set("node.mounts=" + r.fleet.Dir + ":ro," + shared)
-			if name == "node.user" {
+			switch name {
+			case "node.user":
 				r.Set(fmt.Sprint("node.user=", uid))
-			} else if name == "rootless" {
+			case "rootless":
 				r.unprivileged(uid)
 			}
 			r.Start()

@@ -103,7 +103,7 @@ func (c *Call) serveSession(session runner.Session) error {
 		c.status = http.StatusBadRequest // The library has answered.
 		return nil
 	}
-	defer ws.CloseNow()
+	defer func() { _ = ws.CloseNow() }()
 	c.entered()
 	ws.SetReadLimit(console.MaxMessageBytes)
 	ctx, cancel := context.WithCancel(c.server.open)

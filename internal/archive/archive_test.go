@@ -73,7 +73,7 @@ func TestAFolderComesBackTheSameFromEachFormat(t *testing.T) {
 		t.Error("a time of change altered the tar")
 	}
 	for name, compress := range map[string]func(io.Writer) (io.WriteCloser, error){
-		"gzip": func(w io.Writer) (io.WriteCloser, error) { return gzip.NewWriter(w), nil },
+		"gzip": func(w io.Writer) (io.WriteCloser, error) { return gzip.NewWriterLevel(w, gzip.BestSpeed) },
 		"zstd": func(w io.Writer) (io.WriteCloser, error) { return zstd.NewWriter(w) },
 	} {
 		var packed bytes.Buffer

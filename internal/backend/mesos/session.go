@@ -162,13 +162,13 @@ func (m *Manager) subscribe(ctx context.Context, master string) (*session, error
 		ID: s.framework, Name: name, User: m.config.User, Principal: m.config.Principal, Roles: []string{m.config.Role},
 		FailoverSeconds: failoverTimeout.Seconds(), Checkpoint: true, Capabilities: []kind{{"MULTI_ROLE"}, {"PARTITION_AWARE"}, {"GPU_RESOURCES"}},
 	}
-	reply, err := m.request(s.ctx, http.MethodPost, s.master+schedulerPath, &c, "")
+	reply, err := m.request(s.ctx, http.MethodPost, s.master+schedulerPath, &c, "") //nolint:bodyclose // The reader of events closes it.
 	if e, is := errors.AsType[*statusError](err); is && e.code == http.StatusTemporaryRedirect {
 		// The leader is named as //host:port/path.
 		scheme, _, _ := strings.Cut(master, "://")
 		_, address, _ := strings.Cut(e.location, "//")
 		s.master = scheme + "://" + strings.TrimSuffix(cmp.Or(address, e.location), schedulerPath)
-		reply, err = m.request(s.ctx, http.MethodPost, s.master+schedulerPath, &c, "")
+		reply, err = m.request(s.ctx, http.MethodPost, s.master+schedulerPath, &c, "") //nolint:bodyclose // Likewise.
 	}
 	if err != nil {
 		s.end(err)

@@ -6,7 +6,7 @@ import (
 	"github.com/tasktier/tasktier/task"
 )
 
-// NoJob, as a filter's Job, selects the tasks that are part of none. No job can have this name.
+// NoJob is the Job of a filter that selects the tasks that are part of none. No job can have this name.
 const NoJob = "-"
 
 // Selects reports whether a task passes all of a filter but its State.

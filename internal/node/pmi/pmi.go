@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// Argument makes the tiermaster program a server, and Variable holds its Config as JSON.
+	// Argument makes the tiermaster program a server.
 	Argument = "serve-pmi"
+	// Variable holds the server's Config, as JSON.
 	Variable = "TASKTIER_PMI"
 	// FD is the descriptor on which a rank and its server each have their end of the connection.
 	FD = 3

@@ -52,7 +52,7 @@ type tree struct {
 	parent   *neighbour
 	children []*neighbour
 
-	mu sync.Mutex
+	mu    sync.Mutex
 	conns []net.Conn
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/tasktier/tasktier/internal/node/sweep"
 )
 
-// NoRuntime, as Config.Runtime, refuses tasks with an image.
+// NoRuntime is the Config.Runtime that refuses tasks with an image.
 const NoRuntime = "none"
 
 // ContainerSettings are those that may change while the node runs.

@@ -56,13 +56,21 @@ func (s *Storm) checkUsage() {
 		}
 		const mostCores = 3
 		margin := truth.coreSeconds/100 + 1e-5 + float64(line.Estimated)*mostCores*(2*stormLength).Seconds()
-		// A launch that fails is an attempt with no process.
-		counted := line.Attempts == truth.processes || (!s.Mild && line.Attempts > truth.processes)
+		// A launch that fails, or is ended while it prepares or holds, is an attempt with no process.
+		counted := line.Attempts == truth.processes || (line.Attempts > truth.processes && (!s.Mild || sub.prepares()))
 		if !counted || math.Abs(line.Seconds["cpu"]-truth.coreSeconds) > margin || (s.Mild && line.Estimated > 0) {
 			s.Violate("%s ran %d processes for %.3f core-seconds, and its usage is %+v", sub.id, truth.processes, truth.coreSeconds, line)
 		}
 		s.Tally.Ran, s.Tally.Charged = s.Tally.Ran+truth.coreSeconds, s.Tally.Charged+line.Seconds["cpu"]
 	}
+}
+
+// prepares reports whether any of its attempts has room before it has a process.
+func (sub *submission) prepares() bool {
+	if sub.job == nil {
+		return sub.spec.Setup != nil
+	}
+	return slices.ContainsFunc(sub.job.Stages, func(stage task.Stage) bool { return stage.Gang != nil || stage.Task.Setup != nil })
 }
 
 // labelForBill has a submission's usage kept apart.

@@ -159,22 +159,26 @@ func (c *GangChecker) Ended(p *Process) {
 func (s *Storm) requestGang() {
 	sub := &submission{id: fmt.Sprint("t", len(s.byID)), at: pick(s.World, s.coordinators)}
 	sub.job = s.randomJob(sub.id, sub.at)
-	s.makeGang(&sub.job.Stages[s.Rand.IntN(len(sub.job.Stages))])
+	s.makeGang(&sub.job.Stages[s.Rand.IntN(len(sub.job.Stages))], sub.at)
 	sub.labelForBill()
 	s.submissions, s.byID[sub.id] = append(s.submissions, sub), sub
 	s.insist(sub)
 }
 
 // makeGang turns a storm's stage into a gang that fits the smallest fleet that its coordinator may have.
-func (s *Storm) makeGang(stage *task.Stage) {
+func (s *Storm) makeGang(stage *task.Stage, at *Daemon) {
 	spec := &stage.Task
 	stage.Gang = &task.Gang{Within: pick(s.World, []string{"", "", "az", task.ApartNode})}
 	stage.MaxParallel, stage.Eager, stage.Speculate, spec.Locks, spec.LockGroup = 0, false, false, nil, ""
 	spec.Resources, spec.Command[1] = task.Request(Cores(1)), s.Between(0, 8*time.Second).String()
-	most := 6
+	most, nodes := 6, 2
+	if s.movable != nil && at != s.coordinators[0] {
+		// Its tier may be a zone that is left with n0 alone.
+		most, nodes = 3, 1
+	}
 	switch place := spec.Placement; {
 	case place != nil && place.Group != "":
-		most, stage.Gang.Within = 2, ""
+		most, stage.Gang.Within = nodes, ""
 	case place != nil && place.Key != "":
 		spec.Placement = &task.Placement{Strategy: task.Spread}
 	case place != nil:

@@ -68,6 +68,9 @@ func (s *Storm) randomSpec(at *Daemon) *task.Spec {
 		spec.Preempt = s.Chance(0.3)
 		return spec
 	}
+	if s.Chance(0.1) {
+		spec.Setup = Command(s.Between(0, 3*time.Second))
+	}
 	spec.Retries, spec.Rerun = s.Rand.IntN(2), new(s.Chance(0.7))
 	if at == s.coordinators[0] {
 		spec.Route = pick(s.World, []string{"", "", "urgent", "strict"})
@@ -200,14 +203,14 @@ func (s *Storm) checkOrder(p *Process) {
 	}
 }
 
-// audit reads every submission back, as its user would. It names one that is not final, if any.
+// audit reads every submission back, as its user would. It names those that are not final.
 func (s *Storm) audit() (unfinished string) {
 	for _, d := range s.coordinators {
 		s.checkViews(d)
 	}
 	for _, sub := range s.submissions {
 		if sub.at.Core() == nil || !sub.acknowledged {
-			unfinished = sub.id + " cannot be read"
+			unfinished += sub.id + " cannot be read; "
 			continue
 		}
 		state, described, err := s.read(sub)
@@ -220,7 +223,7 @@ func (s *Storm) audit() (unfinished string) {
 		case state.Final():
 			sub.final = described
 		default:
-			unfinished = sub.id + " is " + described
+			unfinished += sub.id + " is " + described + "; "
 		}
 	}
 	return unfinished

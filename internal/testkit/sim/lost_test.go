@@ -66,10 +66,11 @@ func TestResultsOwedToAFormerParentDoNotKeepANode(t *testing.T) {
 	w.Run(time.Second)
 	restore(time.Second)
 	w.Run(2 * time.Second)
-	if node.Core().(*leaf.Core).Settled() {
+	core := node.Core().(interface{ Settled() bool })
+	if core.Settled() {
 		t.Fatal("the node is settled while its task runs")
 	}
-	if w.Run(10 * time.Second); !node.Core().(*leaf.Core).Settled() {
+	if w.Run(10 * time.Second); !core.Settled() {
 		t.Error("the node waits for a parent that will never return, so its pool would never stop it")
 	}
 	expectNoViolation(t, w)

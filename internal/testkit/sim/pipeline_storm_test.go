@@ -99,9 +99,10 @@ func (s *pipelineStorm) randomJob(id string) *task.Job {
 		for i := range these {
 			these[i] = fmt.Sprintf("%s.%s.%d", id, stage.Name, i)
 			code, before := s.code(), earlier
-			if way == 4 {
+			switch way {
+			case 4:
 				runs, before = s.succeeds[last[i]], last[i:i+1]
-			} else if way == 1 {
+			case 1:
 				before = last
 			}
 			stage.Partitions = append(stage.Partitions, task.Partition{Args: sim.Command(s.Between(0, time.Second), code)[1:]})

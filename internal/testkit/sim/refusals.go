@@ -8,17 +8,23 @@ import (
 // refusals holds tier masters to their word that an attempt never started below them, and never
 // will. Owners rely on it when they offer the task again at no cost.
 type refusals struct {
-	by      map[string][]*Daemon
+	by      map[string][]refuser
 	started map[string]*Process
 }
 
+// refuser is a daemon, and the identity in which it gave its word. One that is wiped is not held to it.
+type refuser struct {
+	*Daemon
+	id string
+}
+
 func newRefusals() refusals {
-	return refusals{by: map[string][]*Daemon{}, started: map[string]*Process{}}
+	return refusals{by: map[string][]refuser{}, started: map[string]*Process{}}
 }
 
 func (w *World) noteRefusal(by *Daemon, attempt string) {
 	if !w.Large {
-		w.refusals.by[attempt] = append(w.refusals.by[attempt], by)
+		w.refusals.by[attempt] = append(w.refusals.by[attempt], refuser{by, by.Peer.ID})
 		w.checkRefusals(attempt)
 	}
 }
@@ -37,7 +43,7 @@ func (w *World) checkRefusals(attempt string) {
 	}
 	for _, by := range w.refusals.by[attempt] {
 		// The path is of the tree as it was when the attempt came down.
-		if slices.Contains(strings.Split(p.Env["TASK_PATH"], "/"), by.Peer.Name) {
+		if by.id == by.Peer.ID && slices.Contains(strings.Split(p.Env["TASK_PATH"], "/"), by.Peer.Name) {
 			w.Violate("%s has refused an attempt of %s that starts on %s", by.Peer.Name, p.Task(), p.Node.Peer.Name)
 		}
 	}

@@ -61,9 +61,10 @@ func (s *Storm) checkQuota(started *Process) {
 type census map[task.Reason]int
 
 func (c census) add(run task.Run) {
-	if run.State == task.Running {
+	switch run.State {
+	case task.Running:
 		c[""]++
-	} else if run.State == task.Pending {
+	case task.Pending:
 		c[run.Reason]++
 	}
 }

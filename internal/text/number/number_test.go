@@ -3,12 +3,12 @@ package number
 import "testing"
 
 func TestNumbersAsPeopleTypeThem(t *testing.T) {
-	for text, want := range map[string]int64{"010": 10, "09": 9, " -3 ": -3, "1_000": 1000, "1e3": 1000, "2.0": 2} {
+	for text, want := range map[string]int64{"010": 10, "09": 9, "\t-3\t": -3, "1_000": 1000, "1e3": 1000, "2.0": 2} {
 		if got, err := Whole(text); got != want || err != nil {
 			t.Errorf("Whole(%q) gave %d, %v", text, got, err)
 		}
 	}
-	for text, want := range map[string]int64{"010": 10_000, ".5": 500, "500m": 500, " 1500m ": 1500, "0.001": 1} {
+	for text, want := range map[string]int64{"010": 10_000, ".5": 500, "500m": 500, "\t1500m\t": 1500, "0.001": 1} {
 		if got, err := MilliCPU(text); got != want || err != nil {
 			t.Errorf("MilliCPU(%q) gave %d, %v", text, got, err)
 		}

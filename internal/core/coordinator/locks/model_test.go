@@ -30,9 +30,9 @@ func (o *office) ask(priority int, group string, locks ...task.Lock) *Claimant[i
 	return c
 }
 
-// settle grants until nothing is left to do, and returns how many calls that took.
-func (o *office) settle(taking func(*Claimant[int])) (calls int) {
-	for ; o.Changed(); calls++ {
+// settle grants until nothing is left to do.
+func (o *office) settle(taking func(*Claimant[int])) {
+	for o.Changed() {
 		o.Grant(func(n int) {
 			taking(o.all[n])
 			o.StopWaiting(o.all[n])
@@ -43,7 +43,6 @@ func (o *office) settle(taking func(*Claimant[int])) (calls int) {
 			return true
 		})
 	}
-	return calls
 }
 
 func clash(a task.Lock, c, other *Claimant[int]) bool {

@@ -27,11 +27,11 @@ type desk struct {
 	served  []string
 }
 
-func (d *desk) add(name, team, user string, key Key) *Place[item, struct{}] {
+func (d *desk) add(name, team, user string, key Key) {
 	cl, _ := d.Class(key)
 	cl.Need = Need{Resources: task.Resources{MilliCPU: key.MilliCPU}, Priority: key.Priority}
 	d.ages++
-	return d.Add(cl, team, user, item{name, uint64(d.ages)}, 1, 1)
+	d.Add(cl, team, user, item{name, uint64(d.ages)}, 1, 1)
 }
 
 func (d *desk) Fits(n *Need) bool  { d.asked++; return n.MilliCPU <= d.room }

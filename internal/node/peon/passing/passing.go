@@ -34,7 +34,7 @@ func From(socket int) Reader {
 	return func(p, control []byte) (int, int, error) {
 		for {
 			n, controlBytes, _, _, err := unix.Recvmsg(socket, p, control, unix.MSG_CMSG_CLOEXEC)
-			if err != unix.EINTR { //nolint:errorlint // never wrapped
+			if err != unix.EINTR {
 				return n, controlBytes, err
 			}
 		}
