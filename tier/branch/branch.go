@@ -29,18 +29,6 @@ type Settings struct {
 	Pool  PoolSettings
 }
 
-// local is what a branch stores with an attempt.
-type local struct {
-	// Child is the id of the child that holds the attempt, or has been offered it.
-	Child string `json:"child,omitempty"`
-	// Tried has the children that refused it. None is asked twice.
-	Tried []string `json:"tried,omitempty"`
-	// Full is whether any of those only lacked room.
-	Full bool `json:"full,omitempty"`
-
-	recalled bool
-}
-
 type attempt = ledger.Attempt[local]
 
 // Core is a branch. It is a tier.Core, and takes the calls of a tier master's API.

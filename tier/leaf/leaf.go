@@ -27,23 +27,6 @@ type Settings struct {
 	WithoutImage string
 }
 
-// local is what a leaf stores with an attempt.
-type local struct {
-	// Launched is stored before the runner is told, and from then on the attempt holds its room.
-	Launched bool                `json:"launched,omitempty"`
-	Devices  map[string][]string `json:"devices,omitempty"`
-
-	// since is when it was launched, or began to wait. Waiting is whether it was let into the backlog.
-	since   time.Time
-	waiting bool
-	// entitled attempts have had room made for them, or had it once, and go first.
-	entitled bool
-	// unsure is whether the runner may answer NeverStarted.
-	unsure bool
-	// dismissed is whether the runner has been told to end it.
-	dismissed bool
-}
-
 type attempt = ledger.Attempt[local]
 
 // Core is a leaf. It is a tier.Core, and takes the calls of a tier master's API.

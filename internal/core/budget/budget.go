@@ -3,10 +3,9 @@
 package budget
 
 import (
+	"encoding/json"
 	"fmt"
 	"unicode/utf8"
-
-	"github.com/goccy/go-json"
 )
 
 // Each of these stops growing once it has reached its budget, so it may pass that by one item.

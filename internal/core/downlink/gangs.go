@@ -47,9 +47,13 @@ func (c *Child) Survey(survey *tier.Survey) {
 // Gather replaces the gatherings that the child is told of.
 func (c *Child) Gather(gatherings []tier.Gathering) {
 	if len(gatherings)+len(c.gatherings) > 0 {
-		c.gatherings = append([]tier.Gathering{}, gatherings...)
-		c.replace(&order{id: gatheringsID, gang: &gangOrder{gatherings: new(c.gatherings)}})
+		c.tellGatherings(gatherings)
 	}
+}
+
+func (c *Child) tellGatherings(gatherings []tier.Gathering) {
+	c.gatherings = append([]tier.Gathering{}, gatherings...)
+	c.replace(&order{id: gatheringsID, gang: &gangOrder{gatherings: new(c.gatherings)}})
 }
 
 // SetAside hides so much of the child's free room, in place of what was hidden before.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/summary"
+	"github.com/tasktier/tasktier/internal/core/wire"
 	"github.com/tasktier/tasktier/tier"
 )
 
@@ -145,7 +146,7 @@ func (c *Child) load() *tier.Orders {
 		switch {
 		case o.cancel != nil:
 			orders.Cancels = append(orders.Cancels, *o.cancel)
-			size += budget.Size(o.cancel)
+			size += (*wire.Cancel)(o.cancel).Msgsize()
 		case o.gang != nil:
 			size += o.gang.load(&orders.GangOrders)
 		case o.offer != nil && !c.knows(o.work.Requires):
@@ -155,10 +156,10 @@ func (c *Child) load() *tier.Orders {
 		case o.offer != nil:
 			if !loaded[o.work] {
 				loaded[o.work], orders.Works = true, append(orders.Works, o.work)
-				size += budget.Size(o.work)
+				size += (*wire.Work)(o.work).Msgsize()
 			}
 			orders.Offers = append(orders.Offers, *o.offer)
-			size += budget.Size(o.offer)
+			size += (*wire.Offer)(o.offer).Msgsize()
 		default:
 			continue
 		}

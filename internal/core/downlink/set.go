@@ -69,6 +69,8 @@ func (s *Set) Connected(peer tier.Peer) *Child {
 	if c == nil {
 		c = &Child{Peer: peer}
 		s.add(c)
+		// One that was forgotten may still keep seats for a gang that has long since started.
+		c.tellGatherings(nil)
 	}
 	renamed := c.Peer.Name != peer.Name
 	if c.Peer = peer; renamed {

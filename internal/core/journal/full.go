@@ -2,9 +2,6 @@ package journal
 
 import "github.com/tasktier/tasktier/internal/core/budget"
 
-// Encoded is a value that is JSON already, and is stored as it is.
-type Encoded []byte
-
 // meter is the size of the writes that are yet to be committed.
 type meter struct {
 	// bytes is that of the first so many measured, and phaseFrom what it was when the phase began.
@@ -36,12 +33,7 @@ func (j *Journal) NextPhase() {
 // measure counts each record once for a commit, as it is when it is first asked about.
 func (j *Journal) measure() {
 	for _, w := range j.writes[j.meter.measured:] {
-		j.meter.bytes += len(w.key)
-		if encoded, is := w.value.(Encoded); is {
-			j.meter.bytes += len(encoded)
-		} else if w.value != nil {
-			j.meter.bytes += budget.Size(w.value)
-		}
+		j.meter.bytes += len(w.key) + j.size(w.value)
 	}
 	j.meter.measured = len(j.writes)
 }

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/goccy/go-json"
-
 	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/timer"
 	"github.com/tasktier/tasktier/task"
@@ -22,7 +20,7 @@ import (
 const (
 	FirstFormat = 1
 	// CapableFormat may hold what the first release would drop or misread: works that require
-	// capabilities, and the records of the features that need them.
+	// capabilities, the records of the features that need them, and records in MessagePack.
 	CapableFormat = 2
 	NewestFormat  = CapableFormat
 )
@@ -64,6 +62,7 @@ type Journal struct {
 	written            map[string]int
 	urgent             bool
 	meter              meter
+	scratch            []byte
 	lazySince          time.Time
 	effects            []tier.Effect
 	events             tier.Events
@@ -113,13 +112,6 @@ func (j *Journal) Require(format int, field string) error {
 
 func seek(records []tier.Record, key string) (int, bool) {
 	return slices.BinarySearchFunc(records, key, func(r tier.Record, key string) int { return strings.Compare(r.Key, key) })
-}
-
-func decode[T any](r tier.Record, into *T) error {
-	if err := json.Unmarshal(r.Value, into); err != nil {
-		return fmt.Errorf("the stored record %q is damaged: %w", r.Key, err)
-	}
-	return nil
 }
 
 // Load decodes one record, if it exists.
@@ -252,17 +244,7 @@ func (j *Journal) encodeWrites() []tier.Record {
 	j.PutLater(headKey, &j.head)
 	records := make([]tier.Record, len(j.writes))
 	for i, w := range j.writes {
-		records[i].Key = w.key
-		if encoded, is := w.value.(Encoded); is || w.value == nil {
-			records[i].Value = encoded
-			continue
-		}
-		value, err := json.MarshalWithOption(w.value, json.DisableHTMLEscape())
-		if err != nil {
-			// Records are plain structs, so this is a fault in the program, and nothing may be committed.
-			panic(fmt.Sprintf("record %q cannot be encoded: %v", w.key, err))
-		}
-		records[i].Value = value
+		records[i] = tier.Record{Key: w.key, Value: j.encode(w)}
 	}
 	if j.urgent, j.meter = false, (meter{}); len(j.writes) > lazyLimit {
 		j.writes, j.written = nil, map[string]int{}

@@ -131,7 +131,8 @@ func Open[L any](j *journal.Journal, boot tier.Boot, settings tier.Settings) (*L
 		l.loadForgotten(boot),
 		journal.Each(boot, uplinkPrefix, func(_ string, u *uplink[L]) { l.addUplink(u) }),
 		journal.Each(boot, workPrefix, func(key string, w *sharedWork) { works[key], l.works[w.Origin] = w, w }),
-		journal.Each(boot, attemptPrefix, func(key string, a *Attempt[L]) {
+		journal.Each(boot, attemptPrefix, func(key string, r *record[L]) {
+			a := (*Attempt[L])(r)
 			if a.key = attemptPrefix + key; a.PartitionKey != "" {
 				a.Offer.Partition = l.partitions.Restore(a.PartitionKey)
 			}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tasktier/tasktier/internal/core/budget"
 	"github.com/tasktier/tasktier/internal/core/summary"
+	"github.com/tasktier/tasktier/internal/core/wire"
 	"github.com/tasktier/tasktier/tier"
 )
 
@@ -105,7 +106,7 @@ func (u *uplink[L]) load(now told) *tier.Reports {
 		report := a.Report
 		report.ID = a.Offer.ID
 		reports.Attempts = append(reports.Attempts, report)
-		size += budget.Size(&reports.Attempts[len(reports.Attempts)-1])
+		size += (*wire.Report)(&reports.Attempts[len(reports.Attempts)-1]).Msgsize()
 	}
 	for ; u.flight.ended < len(u.ended) && hasRoom(); u.flight.ended++ {
 		add(u.ended[u.flight.ended])

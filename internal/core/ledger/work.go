@@ -10,15 +10,6 @@ import (
 	"github.com/tasktier/tasktier/tier"
 )
 
-// sharedWork is a work that is held, and stored, once for all its attempts.
-type sharedWork struct {
-	Work tier.Work `json:"work"`
-	// Origin is the sender's id and its key for the work.
-	Origin string `json:"origin"`
-
-	users int
-}
-
 // intern returns this tier's copy of a work that came from origin.
 func (l *Ledger[L]) intern(origin string, w *tier.Work) *sharedWork {
 	if shared := l.works[origin]; shared != nil {

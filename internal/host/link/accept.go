@@ -20,6 +20,7 @@ const Path = "/v1/link"
 const (
 	upgrade        = "tasktier-link"
 	protocolHeader = "Tasktier-Protocol"
+	encodingHeader = "Tasktier-Encoding"
 	peerHeader     = "Tasktier-Peer"
 	leaderHeader   = "Tasktier-Leader"
 )
@@ -79,7 +80,7 @@ func (h *Hub) accept(tenure context.Context, w http.ResponseWriter, r *http.Requ
 		refuse(w, http.StatusConflict, err)
 		return
 	}
-	c := newConn(tenure, peer, nil)
+	c := newConn(tenure, peer, r.Header, nil)
 	defer context.AfterFunc(r.Context(), c.close)()
 	if err := h.admit(tenure, c); err != nil {
 		h.dismiss(c)
@@ -98,8 +99,8 @@ func (h *Hub) accept(tenure context.Context, w http.ResponseWriter, r *http.Requ
 	}
 	// Should either fail, so does the first read.
 	_ = stream.SetDeadline(time.Time{})
-	_, _ = fmt.Fprintf(stream, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n%s: %d\r\n%s: %s\r\n\r\n",
-		upgrade, protocolHeader, tier.Protocol, peerHeader, encodePeer(self))
+	_, _ = fmt.Fprintf(stream, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n%s: %d\r\n%s: %s\r\n%s: %s\r\n\r\n",
+		upgrade, protocolHeader, tier.Protocol, encodingHeader, c.encoding.name(), peerHeader, encodePeer(self))
 	if buffered.Reader.Buffered() > 0 {
 		h.serve(c, buffered.Reader, stream)
 	} else {

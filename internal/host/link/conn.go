@@ -2,15 +2,12 @@ package link
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
-
-	"github.com/goccy/go-json"
 
 	"github.com/tasktier/tasktier/tier"
 )
@@ -28,7 +25,8 @@ const (
 
 // conn is one connection to a peer.
 type conn struct {
-	peer tier.Peer
+	peer     tier.Peer
+	encoding encoding
 	// dialer is nil if the peer opened the connection.
 	dialer *dialer
 	// url is the one that the dialer used. files is a coordinator's second connection, at the tier's end.
@@ -39,8 +37,8 @@ type conn struct {
 	close  context.CancelFunc
 }
 
-func newConn(tenure context.Context, peer tier.Peer, d *dialer) *conn {
-	c := &conn{peer: peer, dialer: d, outbox: make(chan *tier.Message, outboxSize)}
+func newConn(tenure context.Context, peer tier.Peer, greeting http.Header, d *dialer) *conn {
+	c := &conn{peer: peer, encoding: encodingOf(greeting), dialer: d, outbox: make(chan *tier.Message, outboxSize)}
 	c.ctx, c.close = context.WithCancel(tenure)
 	return c
 }
@@ -60,15 +58,13 @@ func (h *Hub) serve(c *conn, in io.Reader, stream io.WriteCloser) {
 	idle := time.AfterFunc(idleLimit, c.close)
 	defer idle.Stop()
 	inbox := make(chan struct{}, inboxSize)
-	lines := bufio.NewScanner(in)
-	lines.Buffer(nil, maxMessage)
-	lines.Split(splitLines())
-	for lines.Scan() {
+	frames := bufio.NewScanner(in)
+	frames.Buffer(nil, maxMessage)
+	frames.Split(c.encoding.split())
+	for frames.Scan() {
 		m := new(tier.Message)
-		if err := json.Unmarshal(lines.Bytes(), m); err != nil {
-			if lines.Err() == nil && json.Valid(lines.Bytes()) {
-				h.config.Log.Warn("closing a link whose message cannot be read", "peer", c.peer.Name, "error", err)
-			}
+		if err := c.encoding.decode(frames.Bytes(), m); err != nil {
+			h.config.Log.Warn("closing a link whose message cannot be read", "peer", c.peer.Name, "error", err)
 			return
 		}
 		idle.Reset(idleLimit)
@@ -82,21 +78,8 @@ func (h *Hub) serve(c *conn, in io.Reader, stream io.WriteCloser) {
 			core.Receive(c.peer.ID, m)
 		})
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+	if errors.Is(frames.Err(), bufio.ErrTooLong) {
 		h.warnOversized(c)
-	}
-}
-
-// splitLines is bufio.ScanLines, but does not search a long line from its start after each read.
-func splitLines() bufio.SplitFunc {
-	searched := 0
-	return func(data []byte, atEOF bool) (int, []byte, error) {
-		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
-			searched = len(data)
-			return 0, nil, nil
-		}
-		searched = 0
-		return bufio.ScanLines(data, atEOF)
 	}
 }
 
@@ -107,12 +90,10 @@ func (h *Hub) warnOversized(c *conn) {
 
 func (c *conn) write(stream io.Writer) {
 	defer c.close()
-	encoder := json.NewEncoder(stream)
-	encoder.SetEscapeHTML(false)
 	for {
 		select {
 		case m := <-c.outbox:
-			if encoder.Encode(m) != nil {
+			if c.encoding.write(stream, m) != nil {
 				return
 			}
 		case <-c.ctx.Done():

@@ -260,6 +260,7 @@ func greeting(ctx context.Context, method, url, token string, self tier.Peer) (*
 	if err == nil {
 		r.Header.Set("Authorization", "Bearer "+token)
 		r.Header.Set(protocolHeader, strconv.Itoa(tier.Protocol))
+		r.Header.Set(encodingHeader, packedName)
 		r.Header.Set(peerHeader, encodePeer(self))
 	}
 	return r, err
@@ -292,7 +293,7 @@ func (d *dialer) open(ctx, tenure context.Context, self tier.Peer, url string) (
 	if peer.Above = d.target.Tier == ""; peer.Above {
 		peer.Caller = tier.Caller{Name: "admin", Admin: true}
 	}
-	c := newConn(tenure, peer, d)
+	c := newConn(tenure, peer, reply.Header, d)
 	c.url = url
 	return &opened{conn: c, stream: stream}, nil
 }

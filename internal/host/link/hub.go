@@ -1,5 +1,5 @@
-// Package link carries messages between cores. A link is one HTTP connection, upgraded, with a line
-// of JSON for each message in either direction. The end that holds the token opens it: a child
+// Package link carries messages between cores. A link is one HTTP connection, upgraded, with messages
+// in either direction. The end that holds the token opens it: a child
 // dials its parent, and a coordinator its tiers. Nothing here is reliable; the cores see to that.
 package link
 

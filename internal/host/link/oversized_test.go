@@ -18,3 +18,10 @@ func TestAnOversizedMessageIsLogged(t *testing.T) {
 	}
 	parent.awaitLog("message is over the limit")
 }
+
+func TestAnOversizedFrameIsRefusedByItsLength(t *testing.T) {
+	t.Parallel()
+	parent := leading(t, "top", tier.Branch)
+	_, _ = open(t, parent, "Tasktier-Encoding", "msgpack-1").Write([]byte{0x10, 0, 0, 0})
+	parent.awaitLog("message is over the limit")
+}

@@ -12,7 +12,7 @@ import (
 var harmless = []string{
 	"bytes", "cmp", "container/heap", "container/list", "context", "crypto/sha256", "encoding/hex", "encoding/json", "errors", "fmt", "iter", "maps", "math", "math/bits",
 	"net/url", "path", "reflect", "regexp", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8",
-	"github.com/goccy/go-json", "github.com/go-json-experiment/json/jsontext",
+	"github.com/tinylib/msgp/msgp", "github.com/go-json-experiment/json/jsontext",
 }
 
 var forbidden = []string{

@@ -381,3 +381,19 @@ func TestAStartWithoutEveryHoldIsCaught(t *testing.T) {
 		}
 	})
 }
+
+func TestANodeThatWasForgottenKeepsNoSeats(t *testing.T) {
+	f := newGangFleet(t, 1, 2, 1, func(w *sim.World) { w.LostAfter, w.ForgetAfter = 2*time.Second, 5*time.Second })
+	f.front.Submit(&task.Spec{ID: "busy", Command: sim.Command(4 * time.Second), Placement: &task.Placement{Node: "n1"}})
+	f.Run(time.Second)
+	f.submit(gangOf("g", 2, time.Second))
+	f.Run(time.Second)
+	f.nodes[0].Links()[0].Cut(20*time.Second, false)
+	sim.Do(f.front, func(c *coordinator.Core) { _ = c.CancelJob(sim.Admin, "g") }, nil)
+	f.Run(25 * time.Second)
+	f.front.Submit(&task.Spec{ID: "after", Command: sim.Command(0), Placement: &task.Placement{Node: "n0"}})
+	f.Run(5 * time.Second)
+	if status, err := f.front.Tasks().Status("after"); status.State != task.Success {
+		t.Errorf("a task for that node is %s: %s (%v)", status.State, status.Message, err)
+	}
+}

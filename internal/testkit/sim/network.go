@@ -1,10 +1,10 @@
 package sim
 
 import (
-	"encoding/json"
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/turn"
+	"github.com/tasktier/tasktier/internal/core/wire"
 	"github.com/tasktier/tasktier/tier"
 )
 
@@ -105,9 +105,10 @@ func (l *Link) send(from *Daemon, m *tier.Message) {
 	w.Tally.Messages++
 	l.narrate(from, m)
 	if w.Encode {
-		encoded, err := json.Marshal(m)
+		encoded, err := (*wire.Message)(m).MarshalMsg(nil)
 		from.checkMessage(m, len(encoded))
-		if m = new(tier.Message); err != nil || json.Unmarshal(encoded, m) != nil {
+		m = new(tier.Message)
+		if _, unread := (*wire.Message)(m).UnmarshalMsg(encoded); err != nil || unread != nil {
 			w.Violate("a message of %s does not survive the wire", from.Peer.Name)
 		}
 	}

@@ -25,20 +25,6 @@ const (
 	maxEpochs           = 64
 )
 
-// Entry is one event. Its short names keep small what every commit writes.
-type Entry struct {
-	Number  uint64         `json:"n"`
-	Kind    task.EventKind `json:"k"`
-	ID      string         `json:"i"`
-	Job     string         `json:"j,omitempty"`
-	Owner   string         `json:"o,omitempty"`
-	State   task.State     `json:"s"`
-	Reason  task.Reason    `json:"r,omitempty"`
-	Version uint64         `json:"v,omitempty"`
-	// Series, if set, is the serial of the series that ID names. The entry stands for each of its unmade tasks.
-	Series uint64 `json:"series,omitempty"`
-}
-
 // head has the number of the newest event, and of the newest that a reader can no longer have.
 type head struct {
 	Last  uint64 `json:"last"`
@@ -70,8 +56,8 @@ type Log struct {
 func Open(j *journal.Journal, boot tier.Boot) (*Log, error) {
 	l := &Log{j: j}
 	err := cmp.Or(journal.Load(boot, headKey, &l.head), journal.Load(boot, epochsKey, &l.epochs),
-		journal.Each(boot, batchPrefix, func(_ string, batch *[]Entry) {
-			l.entries = append(l.entries, *batch...)
+		journal.Each(boot, batchPrefix, func(_ string, stored *batch) {
+			l.entries = append(l.entries, *stored...)
 			l.batches = append(l.batches, l.entries[len(l.entries)-1].Number)
 		}))
 	l.epochs = append(l.epochs[max(len(l.epochs)-maxEpochs+1, 0):], epoch{boot.Seed, l.Last})
@@ -107,7 +93,7 @@ func (l *Log) EndTurn(history tier.History) {
 	if len(finals) > 0 {
 		last := finals[len(finals)-1].Number
 		l.batches = append(l.batches, last)
-		l.j.Put(batchKey(last), finals)
+		l.j.Put(batchKey(last), batch(finals))
 	}
 }
 

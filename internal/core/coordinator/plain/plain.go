@@ -77,7 +77,7 @@ func (p *Tasks) Submit(caller tier.Caller, specs []*task.Spec) (ids []string, cr
 		if ids[i] = specs[i].ID; isNew[i] {
 			ids[i] = cmp.Or(ids[i], p.catalog.FreshID())
 			template.Serial = p.j.Serial()
-			p.j.Put(catalog.TaskPrefix+ids[i], template)
+			p.j.Put(catalog.TaskPrefix+ids[i], (*scheduler.TemplateRecord)(template))
 			made = append(made, p.add(ids[i], template))
 		}
 	}

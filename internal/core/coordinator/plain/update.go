@@ -30,7 +30,7 @@ func (p *Tasks) UpdateTask(caller tier.Caller, id string, u *task.Update) error 
 		if t.Touch().Held = held; priority != t.Priority {
 			t.Priority = priority
 			t.DropWork()
-			p.j.Put(catalog.TaskPrefix+id, t.Template)
+			p.j.Put(catalog.TaskPrefix+id, (*scheduler.TemplateRecord)(t.Template))
 		}
 		p.scheduler.Save(t)
 	})

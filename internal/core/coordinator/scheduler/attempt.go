@@ -14,30 +14,6 @@ import (
 // maxPast bounds the ended attempts that a task shows.
 const maxPast = 32
 
-// Attempt is one offer of a task to a tier, until it ends.
-type Attempt struct {
-	Offer tier.Offer `json:"offer"`
-	Tier  string     `json:"tier"`
-	// Child is the id of the tier's master.
-	Child    string       `json:"child"`
-	Run      task.Run     `json:"run"`
-	Draining bool         `json:"draining,omitempty"`
-	Cancel   *tier.Cancel `json:"cancel,omitempty"`
-	// Hold is set while a rank is ready, and has not started.
-	Hold *tier.Hold `json:"hold,omitempty"`
-	meter
-
-	task  *Task
-	since time.Time
-	// class is set, for an attempt that came from the queue, until it runs. seen is the tier's
-	// summary when it was offered.
-	class    *class
-	seen     summaryMark
-	recalled bool
-	// abandoned means that it was given up on, and may still run.
-	abandoned bool
-}
-
 // Since is when the attempt was offered, and then when it was heard to run.
 func (a *Attempt) Since() time.Time { return a.since }
 

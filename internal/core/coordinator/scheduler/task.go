@@ -4,8 +4,6 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/budget"
-	"github.com/tasktier/tasktier/internal/core/coordinator/locks"
-	"github.com/tasktier/tasktier/internal/core/timer"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
 )
@@ -43,46 +41,6 @@ type Task struct {
 	// place is set while it is in the queue. Waiting is whether it counts against max_pending.
 	place   *place
 	waiting bool
-}
-
-// Progress is what has happened to a task.
-type Progress struct {
-	Version uint64 `json:"version"`
-	// Live has the attempts that have not ended, oldest first. Past has the latest of those that a
-	// leaf tried to start, and Number the highest number among them.
-	Live     []*Attempt     `json:"live,omitempty"`
-	Past     []task.Attempt `json:"past,omitempty"`
-	Number   int            `json:"number,omitempty"`
-	Refusals []task.Refusal `json:"refusals,omitempty"`
-	// Cancel is the order to end the task. Outcome is its final state, at Tier.
-	Cancel  *tier.Cancel `json:"cancel,omitempty"`
-	Outcome *task.Run    `json:"outcome,omitempty"`
-	Tier    string       `json:"tier,omitempty"`
-	// Held means that it waits to be released.
-	Held bool `json:"held,omitempty"`
-	// Spent counts the retries used, and Mishaps the attempts that the fleet lost.
-	Spent   int `json:"spent,omitempty"`
-	Mishaps int `json:"mishaps,omitempty"`
-	// ReadyAt is when its backoff ends, and its wait for room begins.
-	ReadyAt time.Time `json:"ready_at,omitzero"`
-	// Memory is what it asks for after running out.
-	Memory int64 `json:"memory,omitempty"`
-	// LockToken is set while it holds its locks.
-	LockToken uint64 `json:"lock_token,omitempty"`
-	// RetireAt is when an instance that discovery no longer shows is ended.
-	RetireAt time.Time `json:"retire_at,omitzero"`
-	// RanFor is how long the attempt that succeeded ran, by this coordinator's clock.
-	RanFor time.Duration `json:"-"`
-
-	// tried has where it was refused, on a route that then fails.
-	tried []way
-	// reservations counts the nodes that were emptied for it, and speculations its tries at a second attempt.
-	reservations, speculations int
-	locks                      *locks.Claimant[*Task]
-	backoff                    *timer.Timer
-	aside                      *aside
-	// running is whether its owner counts it so.
-	running bool
 }
 
 // Final reports whether the task has ended.

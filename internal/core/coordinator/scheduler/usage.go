@@ -13,13 +13,6 @@ import (
 // An attempt is charged for the time between its start and its end, both by its node's clock. While
 // it runs, or if its node never says, this coordinator's clock stands in: hosts never compare clocks.
 
-// meter is when this coordinator knew an attempt to run.
-type meter struct {
-	Began time.Time `json:"began,omitzero"`
-	// Silent is when it became unreachable, if it is.
-	Silent time.Time `json:"silent,omitzero"`
-}
-
 // Book returns the totals of what has ended.
 func (s *Scheduler) Book() *usage.Book { return s.book }
 

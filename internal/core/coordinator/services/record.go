@@ -22,6 +22,11 @@ type Record struct {
 	HealthKey string `json:"health_key,omitempty"`
 }
 
+// UnmarshalMsg reads the record of a task that is no service's. An instance's is always JSON.
+func (r *Record) UnmarshalMsg(b []byte) ([]byte, error) {
+	return (*scheduler.TemplateRecord)(&r.Template).UnmarshalMsg(b)
+}
+
 // store writes a new instance's record.
 func (c *Controller) store(id string, record *Record) {
 	stored := record

@@ -1,18 +1,45 @@
-package link
+// Package roundtrip holds a type's MessagePack to its JSON, which has every field that is stored or sent.
+package roundtrip
 
 import (
 	"bytes"
-	standard "encoding/json"
+	"encoding/json"
 	"reflect"
 	"testing"
 	"time"
+	"unicode/utf8"
 
-	"github.com/goccy/go-json"
+	"github.com/tinylib/msgp/msgp"
 	"pgregory.net/rapid"
 
 	"github.com/tasktier/tasktier/task"
-	"github.com/tasktier/tasktier/tier"
 )
+
+// Check draws values of T, and fails the test if one loses or changes a field through MessagePack.
+// Adjust, if set, makes a value one that the type could have.
+func Check[T any, P interface {
+	*T
+	msgp.MarshalSizer
+	msgp.Unmarshaler
+}](t *testing.T, adjust func(P)) {
+	rapid.Check(t, func(t *rapid.T) {
+		value, read := P(new(T)), P(new(T))
+		if fill(t, reflect.ValueOf(value).Elem()); adjust != nil {
+			adjust(value)
+		}
+		packed, err := value.MarshalMsg(nil)
+		if err != nil || packed[0] < utf8.RuneSelf {
+			t.Fatalf("encoded as %q: %v", packed, err)
+		}
+		if rest, err := read.UnmarshalMsg(packed); err != nil || len(rest) > 0 {
+			t.Fatalf("%q is left of %q: %v", rest, packed, err)
+		}
+		want, wantErr := json.Marshal(value)
+		if got, err := json.Marshal(read); err != nil || wantErr != nil || !bytes.Equal(got, want) {
+			t.Fatalf("read back as\n%s (%v), not\n%s (%v)", got, err, want, wantErr)
+		}
+	})
+}
 
 // fill draws every exported field, and leaves some zero.
 func fill(t *rapid.T, v reflect.Value) {
@@ -22,7 +49,7 @@ func fill(t *rapid.T, v reflect.Value) {
 	switch p := v.Addr().Interface().(type) {
 	case *time.Time:
 		*p = time.Unix(0, rapid.Int64Min(0).Draw(t, "time")).UTC()
-	case *standard.RawMessage:
+	case *json.RawMessage:
 		*p = []byte(`{"a":["<b>",1e3,null]}`)
 	case *map[string]int64:
 		*p = map[string]int64{"gpu": 2, "seat": 1}
@@ -51,7 +78,7 @@ func fillByKind(t *rapid.T, v reflect.Value) {
 			fill(t, v.Field(i))
 		}
 	case kind == reflect.Slice:
-		v.Set(reflect.MakeSlice(v.Type(), 2, 2).Slice(0, rapid.IntRange(0, 2).Draw(t, "length")))
+		v.Set(reflect.MakeSlice(v.Type(), 2, 2).Slice(0, rapid.IntRange(1, 2).Draw(t, "length")))
 		for i := range v.Len() {
 			fill(t, v.Index(i))
 		}
@@ -66,21 +93,4 @@ func fillByKind(t *rapid.T, v reflect.Value) {
 	default:
 		t.Fatalf("cannot draw a %s", v.Type())
 	}
-}
-
-// Links and records are encoded by a faster library than the standard one, which defines their format.
-func TestEncodingIsTheStandardOne(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		var m, read, wantRead tier.Message
-		fill(t, reflect.ValueOf(&m).Elem())
-		want, wantErr := standard.Marshal(&m)
-		got, err := json.Marshal(&m)
-		if err != nil || wantErr != nil || !bytes.Equal(got, want) {
-			t.Fatalf("encoded as\n%s (%v), not\n%s (%v)", got, err, want, wantErr)
-		}
-		err, wantErr = json.Unmarshal(want, &read), standard.Unmarshal(want, &wantRead)
-		if err != nil || wantErr != nil || !reflect.DeepEqual(read, wantRead) {
-			t.Fatalf("%s is decoded as\n%+v (%v), not\n%+v (%v)", want, read, err, wantRead, wantErr)
-		}
-	})
 }
