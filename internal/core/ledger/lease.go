@@ -54,8 +54,12 @@ func (l *Ledger[L]) disownFormerParents() {
 		return
 	}
 	for _, a := range l.index.From(0) {
-		if a.Fenced() && a.uplink != nil && a.uplink.Kind == tier.Branch && a.uplink != l.parent {
+		if l.isDisowned(a) {
 			l.cancel(a, task.ReasonLost, "the branch that gave its lease is no longer the parent of "+l.settings.Name)
 		}
 	}
+}
+
+func (l *Ledger[L]) isDisowned(a *Attempt[L]) bool {
+	return a.Fenced() && a.uplink != nil && a.uplink.Kind == tier.Branch && a.uplink != l.parent
 }

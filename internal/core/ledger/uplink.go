@@ -196,7 +196,10 @@ func (l *Ledger[L]) takeOffer(u *uplink[L], offer *tier.Offer, w *tier.Work) {
 	u.offered()
 	a := &Attempt[L]{Offer: *offer, Owner: u.ID, uplink: u, work: l.intern(u.ID+"/"+w.Key, w)}
 	l.admit(a)
-	if l.backedUp(u) {
+	switch {
+	case l.isDisowned(a):
+		l.Refuse(a, task.ReasonInsufficientResources, u.Name+" is no longer its parent, and can give it no lease")
+	case l.backedUp(u):
 		l.Refuse(a, task.ReasonInsufficientResources, fmt.Sprintf("%d results wait for %s to take them", len(u.ended), u.Name))
 	}
 }

@@ -56,6 +56,30 @@ func TestANewParentDoesNotKeepAPreemptedFencedTaskAlive(t *testing.T) {
 	}
 }
 
+func TestALateFencedOfferOfAFormerParentNeverStarts(t *testing.T) {
+	w := sim.New(1)
+	top := w.Branch(sim.Master{Name: "top"})
+	old, other := w.Branch(sim.Master{Name: "old", Parent: top}), w.Branch(sim.Master{Name: "new", Parent: top})
+	n1, c := w.Node(sim.Master{Name: "n1", Parent: old, Capacity: sim.Cores(2)}), w.Coordinator("c", nil, old)
+	w.Run(3 * time.Second)
+	var late *tier.Message
+	w.Tamper = func(from, to *sim.Daemon, m tier.Message) *tier.Message {
+		if from == old && to == n1 && m.Orders != nil && len(m.Orders.Offers) > 0 {
+			late = &m
+			return &tier.Message{}
+		}
+		return &m
+	}
+	c.Submit(&task.Spec{Command: sim.Command(time.Hour), Fenced: true})
+	w.Run(100 * time.Millisecond)
+	n1.Reparent(other, 100*time.Millisecond)
+	w.Run(3 * time.Second)
+	sim.Do(n1, func(c tier.Core) { c.Receive(old.Peer.ID, late) }, nil)
+	if w.Run(5 * time.Second); len(n1.Machine.Running()) > 0 {
+		t.Error("it runs under the new parent's lease, and the old one will take it for dead")
+	}
+}
+
 func TestResultsOwedToAFormerParentDoNotKeepANode(t *testing.T) {
 	w := sim.New(1)
 	top := w.Branch(sim.Master{Name: "top"})
