@@ -59,6 +59,8 @@ type Effect interface{ Effect() }
 type Send struct {
 	To      string
 	Message *Message
+	// Early means that the message is true even if the turn's commit fails, so it need not wait for that.
+	Early bool
 }
 
 // Stalled says that a peer has not acknowledged a message, and may have a new leader.

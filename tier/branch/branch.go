@@ -180,7 +180,7 @@ func (c *Core) take(a *attempt, child *downlink.Child, r *tier.Report) {
 	}
 	c.letGo(a, child)
 	if !r.Refused {
-		c.ledger.Finish(a, r.Run)
+		c.ledger.Relay(a, r.Run)
 		return
 	}
 	a.Local.Child, a.Local.Tried = "", append(a.Local.Tried, child.Peer.ID)

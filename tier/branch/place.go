@@ -40,6 +40,9 @@ type placer struct {
 	warm warmth
 	// next is where the next sample starts.
 	next int
+	// In this turn, the first so many filled of the pool's line have no room for filledFor.
+	filled    int
+	filledFor task.Resources
 }
 
 func newPlacer() placer {
@@ -66,6 +69,7 @@ func (c *Core) notePin(a *attempt, child *downlink.Child) {
 
 // placeAll finds a child for each attempt that has none, highest priority first.
 func (c *Core) placeAll() {
+	c.filled = 0
 	slices.SortStableFunc(c.unplaced, func(a, b *attempt) int { return cmp.Compare(b.Work.Priority, a.Work.Priority) })
 	c.unplaced = slices.DeleteFunc(c.unplaced, c.place)
 }
@@ -135,6 +139,14 @@ func (c *Core) pick(a *attempt, r *placement.Request) *downlink.Child {
 			enough, c.next = enough-1, first+i+1
 		}
 	}
+	if wantFree {
+		// A sample may miss the machine that the pool fills first.
+		for _, child := range c.unfilled(r.Needs) {
+			if summary.HasFree(&child.View.Room, r.Needs) && consider(child, 0) {
+				break
+			}
+		}
+	}
 	// A key or a group says better where the user wants it.
 	if r.Key == "" && r.Group == "" {
 		for _, id := range c.warm.children(a.Work.Spec) {
@@ -142,6 +154,18 @@ func (c *Core) pick(a *attempt, r *placement.Request) *downlink.Child {
 		}
 	}
 	return best
+}
+
+// unfilled returns the pool's line from its first child that has room.
+func (c *Core) unfilled(needs task.Resources) []*downlink.Child {
+	if !needs.Covers(c.filledFor) {
+		c.filled = 0
+	}
+	line := c.pool.Line()
+	for c.filledFor = needs; c.filled < len(line) && !summary.HasFree(&line[c.filled].View.Room, needs); {
+		c.filled++
+	}
+	return line[c.filled:]
 }
 
 func (c *Core) filter(a *attempt, r *placement.Request, child *downlink.Child) placement.Verdict {
@@ -164,6 +188,9 @@ func (c *Core) rank(a *attempt, r *placement.Request, child *downlink.Child) flo
 	}
 	if r.Group != "" && r.Key == "" && r.Strategy != task.Pack {
 		rank -= weightCrowding * float64(len(c.members[groupAt{a.Group(), child.Peer.ID}])) / float64(max(child.View.Profile.Active, 1))
+	}
+	if c.pool.Exists() {
+		rank += c.pool.Rank(r, &child.View)
 	}
 	for _, rule := range c.settings.Rules {
 		rank += rule.Rank(r, &child.View)

@@ -1,7 +1,6 @@
 package branch
 
 import (
-	"slices"
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/downlink"
@@ -63,9 +62,7 @@ func (c *Core) Shrink(r tier.Resize) tier.Grant { return c.pool.Shrink(r) }
 func (c *Core) openPool(boot tier.Boot) (err error) {
 	s := &c.settings
 	host := pool.Host{Name: s.Name, Labels: s.Labels, LostAfter: s.LostAfter, Capabilities: s.Capabilities}
-	if c.pool, err = pool.Open(c.j, boot, pool.Settings(s.Pool), host, poolBranch{c}, c.children); err == nil && c.pool.Exists() {
-		s.Rules = append(slices.Clip(s.Rules), c.pool.Rule())
-	}
+	c.pool, err = pool.Open(c.j, boot, pool.Settings(s.Pool), host, poolBranch{c}, c.children)
 	return err
 }
 

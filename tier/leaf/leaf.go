@@ -170,7 +170,9 @@ func (c *Core) Observe(o Observation) {
 	}
 	if o.Phase == Running {
 		run.State, a.Local.unsure = task.Running, a.Fenced()
-		c.noteLaunchWorked()
+		if c.noteLaunchWorked(); c.settings.Instant && a.Report.State == task.Pending {
+			c.ledger.Linger()
+		}
 		c.ledger.Update(a, run, a.Report.Draining)
 		return
 	}
@@ -215,7 +217,12 @@ func (c *Core) finish(a *attempt, run task.Run) {
 	}
 	c.turnover++
 	c.noteFinish(a)
-	c.ledger.Finish(a, run)
+	if c.settings.Instant && !run.StartedAt.IsZero() && run.Reason != task.ReasonLost {
+		// Its peon has recorded this, and keeps that until the Release.
+		c.ledger.Relay(a, run)
+	} else {
+		c.ledger.Finish(a, run)
+	}
 }
 
 // requeue takes back an attempt that the runner never started.

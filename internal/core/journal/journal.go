@@ -60,13 +60,14 @@ type Journal struct {
 	term, seq, changes uint64
 	writes             []write
 	written            map[string]int
-	urgent             bool
-	meter              meter
-	scratch            []byte
-	lazySince          time.Time
-	effects            []tier.Effect
-	events             tier.Events
-	changed            tier.Changed
+	// A turn commits if it is urgent or has relayed. Only in the first case do its reports wait for that.
+	urgent, relayed bool
+	meter           meter
+	scratch         []byte
+	lazySince       time.Time
+	effects         []tier.Effect
+	events          tier.Events
+	changed         tier.Changed
 }
 
 // Open starts a new term on the stored records. The first turn always commits, so that no two
@@ -160,6 +161,13 @@ func (j *Journal) PutLater(key string, value any) {
 	j.writes = append(j.writes, write{key, value})
 }
 
+// Relay is Put for an end that whoever told of it would tell again to a rebuilt core. If the turn
+// commits for nothing else, its reports go up meanwhile, and only its other effects wait.
+func (j *Journal) Relay(key string, value any) {
+	j.PutLater(key, value)
+	j.relayed = true
+}
+
 // Delete removes a record, as lazily as PutLater.
 func (j *Journal) Delete(key string) { j.PutLater(key, nil) }
 
@@ -204,7 +212,7 @@ func (j *Journal) Stamp() tier.Stamp {
 // LastStamp is at least as new as every stamp that this core, or any before it, has sent.
 func (j *Journal) LastStamp() tier.Stamp {
 	stamp := tier.Stamp{Number: tier.Number{Term: j.term, Seq: j.seq}, Revision: j.head.Revision}
-	if j.urgent {
+	if j.urgent || j.relayed {
 		stamp.Revision++
 	}
 	return stamp
@@ -222,7 +230,10 @@ func (j *Journal) Moment() Moment { return Moment{j.Now, j.changes} }
 // Flush ends the turn.
 func (j *Journal) Flush() tier.Turn {
 	var records []tier.Record
-	if j.urgent || len(j.writes) >= lazyLimit || j.meter.bytes >= budget.Phase || (len(j.writes) > 0 && j.Wake.Await(j.lazySince.Add(lazyDelay))) {
+	if j.relayed && !j.urgent {
+		j.hurryReports()
+	}
+	if j.urgent || j.relayed || len(j.writes) >= lazyLimit || j.meter.bytes >= budget.Phase || (len(j.writes) > 0 && j.Wake.Await(j.lazySince.Add(lazyDelay))) {
 		records = j.encodeWrites()
 	}
 	if len(j.changed.Tasks)+len(j.changed.Jobs) > 0 {
@@ -239,6 +250,16 @@ func (j *Journal) Flush() tier.Turn {
 	return turn
 }
 
+// hurryReports has the turn's reports go as they would from a turn with no commit.
+func (j *Journal) hurryReports() {
+	for i, effect := range j.effects {
+		if send, is := effect.(tier.Send); is && send.Message.Reports != nil {
+			send.Early, send.Message.Stamp.Revision = true, j.head.Revision
+			j.effects[i] = send
+		}
+	}
+}
+
 func (j *Journal) encodeWrites() []tier.Record {
 	j.head.Revision++
 	j.PutLater(headKey, &j.head)
@@ -246,7 +267,7 @@ func (j *Journal) encodeWrites() []tier.Record {
 	for i, w := range j.writes {
 		records[i] = tier.Record{Key: w.key, Value: j.encode(w)}
 	}
-	if j.urgent, j.meter = false, (meter{}); len(j.writes) > lazyLimit {
+	if j.urgent, j.relayed, j.meter = false, false, (meter{}); len(j.writes) > lazyLimit {
 		j.writes, j.written = nil, map[string]int{}
 		return records
 	}

@@ -107,6 +107,8 @@ type Ledger[L any] struct {
 	drain     tier.Drain
 	summary   tier.Summary
 	stocked   bool
+	// lingerUntil is when the news of a start stops waiting for that of an end.
+	lingerUntil time.Time
 }
 
 // Open loads a ledger.
@@ -296,6 +298,13 @@ func (l *Ledger[L]) Drop(a *Attempt[L]) {
 
 // Finish gives an attempt its final state.
 func (l *Ledger[L]) Finish(a *Attempt[L], run task.Run) {
+	l.Relay(a, run)
+	l.j.Confirm()
+}
+
+// Relay is Finish for an attempt that can never start again, and whose end is kept below until this
+// tier has committed it. So the uplink need not wait for that commit.
+func (l *Ledger[L]) Relay(a *Attempt[L], run task.Run) {
 	unannounced := a.Report.State == task.Pending && !run.StartedAt.IsZero()
 	if run.FinishedAt.IsZero() {
 		run.FinishedAt = l.j.Now
@@ -307,7 +316,8 @@ func (l *Ledger[L]) Finish(a *Attempt[L], run task.Run) {
 	if unannounced {
 		a.Version++
 	}
-	l.Save(a)
+	a.Version++
+	l.j.Relay(a.key, a.record())
 	l.tell(a)
 	if unannounced {
 		l.noteStart(a)

@@ -14,6 +14,8 @@ const (
 	maxReports = 2048
 	// gatherTime is how long the news of a stocked tier may wait for more.
 	gatherTime = 50 * time.Millisecond
+	// lingerTime is how long the news of a start may wait for an end.
+	lingerTime = 5 * time.Millisecond
 )
 
 // told is the levels that a message gave an uplink.
@@ -68,8 +70,17 @@ func (l *Ledger[L]) report(u *uplink[L], wantLease bool) {
 // While it has, it gathers its news, since each message costs a commit at every level above.
 func (l *Ledger[L]) SetStocked(stocked bool) { l.stocked = stocked }
 
+// Linger holds news back for a moment, unless an attempt ends. A very short one is then reported once, and
+// its end does not wait behind the coordinator's commit of its start.
+func (l *Ledger[L]) Linger() {
+	// What has lingered once goes out before anything may linger again.
+	if !l.j.Now.Before(l.lingerUntil.Add(lingerTime)) {
+		l.lingerUntil = l.j.Now.Add(lingerTime)
+	}
+}
+
 func (l *Ledger[L]) newsDue(u *uplink[L], now told) bool {
-	return u.hasNews(now) && (!l.stocked || l.j.Wake.Await(u.lastSent.Add(gatherTime)))
+	return u.hasNews(now) && (len(u.ended) > 0 || l.j.Wake.Await(l.lingerUntil)) && (!l.stocked || l.j.Wake.Await(u.lastSent.Add(gatherTime)))
 }
 
 func (u *uplink[L]) hasNews(now told) bool {

@@ -1,6 +1,9 @@
 package pool
 
 import (
+	"slices"
+
+	"github.com/tasktier/tasktier/internal/core/downlink"
 	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/tier/placement"
 )
@@ -11,22 +14,17 @@ const (
 	lastPlace   = 400
 )
 
-// fillOrder is the placement rule of a branch with a pool. Spread over every machine, a few tasks
-// would keep them all from ever being idle. So, for tasks that name no strategy, key or group, the
-// machines beyond the pool's Min are filled after all other room, oldest first.
-//
-// It has the place, from 1, of each such machine's node, by id.
+// fillOrder has, by the id of its node, the place from 1 of each machine beyond the pool's Min.
 type fillOrder map[string]int
 
-func (fillOrder) Filter(*placement.Request, *placement.Candidate) placement.Verdict {
-	return placement.Verdict{}
-}
-
-func (order fillOrder) Rank(r *placement.Request, c *placement.Candidate) float64 {
+// Rank is added to a child's. Spread over every machine, a few tasks would keep them all from ever being
+// idle. So, for tasks that name no strategy, key or group, the machines beyond the pool's Min are filled
+// after all other room, oldest first.
+func (p *Pool) Rank(r *placement.Request, c *placement.Candidate) float64 {
 	if r.Strategy != "" || r.Key != "" || r.Group != "" || !summary.HasFree(&c.Room, r.Needs) {
 		return 0
 	}
-	return -weightPlace * float64(order[c.Peer.ID])
+	return -weightPlace * float64(p.filling[c.Peer.ID])
 }
 
 func (p *Pool) orderFilling() {
@@ -38,4 +36,10 @@ func (p *Pool) orderFilling() {
 			p.filling[m.Child] = min(max(place, 0), lastPlace)
 		}
 	}
+	p.line = append(p.line[:0], p.children.All()...)
+	slices.SortStableFunc(p.line, func(a, b *downlink.Child) int { return p.filling[a.Peer.ID] - p.filling[b.Peer.ID] })
 }
+
+// Line returns the children in the order of filling, as they were when the pool was last tended. Without
+// a pool it is empty. It must not be modified.
+func (p *Pool) Line() []*downlink.Child { return p.line }

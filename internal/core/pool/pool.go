@@ -14,7 +14,6 @@ import (
 	"github.com/tasktier/tasktier/internal/core/summary"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
-	"github.com/tasktier/tasktier/tier/placement"
 )
 
 const (
@@ -106,6 +105,7 @@ type Pool struct {
 	waiting int
 	growth  tier.Growth
 	filling fillOrder
+	line    []*downlink.Child
 }
 
 // Exists reports whether the branch has a provider. One that has none still passes demand down.
@@ -116,9 +116,6 @@ func Open(j *journal.Journal, boot tier.Boot, settings Settings, host Host, bran
 	p := &Pool{j: j, settings: settings, host: host, branch: branch, children: children, filling: fillOrder{}}
 	return p, p.load(boot)
 }
-
-// Rule returns the placement rule that a branch with a provider must apply.
-func (p *Pool) Rule() placement.Rule { return p.filling }
 
 func (p *Pool) load(boot tier.Boot) error {
 	err := cmp.Or(

@@ -1,10 +1,11 @@
 // Package turn owns the order of one turn of a core, which the daemons' loop and the simulator share:
-// calls, step, commit, effects, answers.
+// calls, step, early messages, commit, effects, answers.
 package turn
 
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tasktier/tasktier/tier"
@@ -33,7 +34,7 @@ type Host struct {
 	Format func() int
 	// Commit is called only if there are records.
 	Commit func([]tier.Record) error
-	// Committed is called once the core's state is stored, before any effect.
+	// Committed is called once the core's state is stored, before any effect but an early message.
 	Committed func()
 	// Carry takes each effect but tier.Halt.
 	Carry func(tier.Effect)
@@ -54,6 +55,13 @@ func Take[C tier.Core](core C, now time.Time, calls []Call[C], host *Host) (take
 	}
 	calls = runCalls(core, calls)
 	turn := core.Step()
+	turn.Effects = slices.DeleteFunc(turn.Effects, func(effect tier.Effect) bool {
+		send, _ := effect.(tier.Send)
+		if send.Early {
+			host.Carry(effect)
+		}
+		return send.Early
+	})
 	var failure, halt error
 	if len(turn.Records) > 0 {
 		failure = host.Commit(turn.Records)
