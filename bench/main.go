@@ -24,7 +24,7 @@ import (
 const (
 	slots = 16
 	// rowLimit ends a row that hangs, even on a machine that is very busy.
-	rowLimit = 15 * time.Minute
+	rowLimit = 25 * time.Minute
 )
 
 // bench is one run.
@@ -32,8 +32,10 @@ type bench struct {
 	bin, scripts string
 	// forkless is the program of nodes that fork nothing.
 	forkless string
-	peers    []string
-	rounds   int
+	// hq, if set, is the program of HyperQueue.
+	hq     string
+	peers  []string
+	rounds int
 	// divisor shrinks every load.
 	divisor int
 	// only, if set, is in the name of each hostile load that is to run.
@@ -52,7 +54,9 @@ var rows = []row{
 	{"rate", (*bench).rate}, {"latency", (*bench).latency}, {"busy", (*bench).busy}, {"preempt", (*bench).preempt},
 	{"memory", (*bench).memory}, {"control", (*bench).control}, {"fleet", (*bench).fleet}, {"queue", (*bench).queue},
 	{"spread", (*bench).spread}, {"cached", (*bench).cached},
-	{"release", (*bench).release}, {"container", (*bench).container}, {"scale", (*bench).scale}, {"soak", (*bench).soak}, {"hostile", (*bench).hostile}, {"record", (*bench).record},
+	{"release", (*bench).release}, {"syncs", (*bench).syncs}, {"failover", (*bench).failover},
+	{"container", (*bench).container}, {"scale", (*bench).scale}, {"soak", (*bench).soak}, {"hostile", (*bench).hostile},
+	{"records", (*bench).recordAgainstRelease}, {"record", (*bench).record},
 }
 
 func main() {
@@ -82,6 +86,7 @@ func run() error {
 	flag.IntVar(&b.rounds, "rounds", 3, "how many measurements each median is taken from")
 	flag.IntVar(&b.divisor, "shrink", 1, "divide every load by `N`")
 	flag.StringVar(&b.only, "load", "", "of the hostile loads, run those whose name has this `text`")
+	flag.StringVar(&b.hq, "hq", "", "the `path` of HyperQueue's hq program, to measure beside the other peers")
 	quick := flag.Bool("quick", false, "only show that the benchmarks work: -rounds 1 -shrink 100")
 	rowList := flag.String("rows", strings.Join(names, ","), "the rows to measure")
 	peerList := flag.String("peers", strings.Join(peerNames, ","), "the peers to measure, which need root; may be empty")
@@ -99,7 +104,9 @@ func run() error {
 	if err := errors.Join(rowErr, peerErr, binErr); err != nil {
 		return err
 	}
-	b.peers, b.bin = peers, bin
+	if b.peers, b.bin = peers, bin; b.hq != "" {
+		b.peers = append(b.peers, hyperQueue)
+	}
 
 	ctx, release := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer release()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -19,7 +20,8 @@ const (
 	nomad      = "nomad"
 )
 
-var peerNames = []string{hyperQueue, slurm, nomad}
+// peerNames are those that bench/peers/install.sh can install.
+var peerNames = []string{slurm, nomad}
 
 func (b *bench) has(peer string) bool { return slices.Contains(b.peers, peer) }
 
@@ -27,6 +29,7 @@ func (b *bench) has(peer string) bool { return slices.Contains(b.peers, peer) }
 // succeeded, and otherwise prints a number a line.
 func (b *bench) askPeer(ctx context.Context, peer, measure string, n int) (samples, error) {
 	cmd := exec.CommandContext(ctx, filepath.Join(b.scripts, "sandbox.sh"), peer, measure, strconv.Itoa(n), strconv.Itoa(slots))
+	cmd.Env = append(os.Environ(), "BENCH_HQ="+b.hq)
 	var said bytes.Buffer
 	cmd.Stderr, cmd.Cancel = &said, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	out, err := cmd.Output()

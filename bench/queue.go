@@ -92,34 +92,39 @@ func (q *deepQueue) depth(ctx context.Context) (n int, err error) {
 	return n, err
 }
 
-// restart kills the coordinator, and returns the seconds until it shows its whole queue again.
-func (q *deepQueue) restart(ctx context.Context) (float64, error) {
+// restart kills the coordinator, and adds the seconds until the oldest task of its queue has run.
+func (q *deepQueue) restart(ctx context.Context, seconds *samples) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	coordinator := q.first(coordinatorLevel)
 	coordinator.stop()
 	began := time.Now()
 	if err := coordinator.spawn(fail); err != nil {
-		return 0, err
+		return err
 	}
-	if err := await(ctx, func() (bool, error) { return q.Ready(ctx) == nil, nil }); err != nil {
-		return 0, err
+	err := await(ctx, func() (bool, error) { return q.Ready(ctx) == nil, nil })
+	if err == nil {
+		err = q.Resume(ctx, clusterLevel)
 	}
-	queued, err := q.depth(ctx)
-	if err == nil && queued < len(q.waiting) {
-		err = fmt.Errorf("%d tasks were queued before a restart, and %d after it", len(q.waiting), queued)
+	if err == nil {
+		_, err = q.Wait(ctx, q.waiting[0])
 	}
-	return time.Since(began).Seconds(), err
+	if seconds.add(time.Since(began).Seconds()); err == nil {
+		// The end of the queue is there too.
+		_, err = q.Task(ctx, q.waiting[len(q.waiting)-1])
+	}
+	return err
 }
 
 // queueFigures is what one depth of queue costs.
 type queueFigures struct {
-	cpu, bytes, restarts samples
+	cpu, bytes samples
 }
 
-func (b *bench) timeQueue(ctx context.Context, depth int) (f queueFigures, err error) {
+// withQueue runs use on a drained tree, whose coordinator has so many tasks queued.
+func (b *bench) withQueue(ctx context.Context, depth int, use func(context.Context, *deepQueue) error) error {
 	l := layout{forkless: true, routes: []string{"routes.default.tiers=cluster", "routes.default.max_pending=2000000"}}
-	err = b.withTree(ctx, l, func(ctx context.Context, t *tree) error {
+	return b.withTree(ctx, l, func(ctx context.Context, t *tree) error {
 		q := &deepQueue{tree: t}
 		if err := q.Drain(ctx, clusterLevel, false); err != nil {
 			return err
@@ -127,6 +132,12 @@ func (b *bench) timeQueue(ctx context.Context, depth int) (f queueFigures, err e
 		if err := q.push(ctx, depth); err != nil {
 			return err
 		}
+		return use(ctx, q)
+	})
+}
+
+func (b *bench) timeQueue(ctx context.Context, depth int) (f queueFigures, err error) {
+	err = b.withQueue(ctx, depth, func(ctx context.Context, q *deepQueue) error {
 		for range b.rounds {
 			var meanCPU, peak float64
 			for range turnOvers {
@@ -148,13 +159,6 @@ func (b *bench) timeQueue(ctx context.Context, depth int) (f queueFigures, err e
 		} else if len(failed.Tasks) > 0 {
 			return fmt.Errorf("a task has failed: %+v", failed.Tasks[0])
 		}
-		for range b.rounds {
-			seconds, err := q.restart(ctx)
-			if err != nil {
-				return err
-			}
-			f.restarts.add(seconds)
-		}
 		return nil
 	})
 	return f, err
@@ -174,6 +178,5 @@ func (b *bench) queue(ctx context.Context) error {
 		deep.cpu.median()/shallow.cpu.median(), "×", atMost(1.5), "%v µs against %v", deep.cpu, shallow.cpu)
 	b.add("… its memory for each queued task", (deep.bytes.median()-shallow.bytes.median())/float64(many-few)/1024, " KiB", atMost(1),
 		"%s MiB resident at the peak against %s", number(deep.bytes.median()/mib), number(shallow.bytes.median()/mib))
-	b.add("… its restart after SIGKILL", deep.restarts.median(), " s", goal{}, "%v against %v", deep.restarts, shallow.restarts)
 	return nil
 }

@@ -86,14 +86,45 @@ type rival struct {
 	peer, label string
 	tasks       int
 	goal        float64
-	rates       samples
+	// forms names the ways to run them, if there are several. Rates has the samples of each.
+	forms []string
+	rates []samples
+}
+
+var hyperQueueForms = []string{"two files a task", "no output", "streamed output", "streamed output and a journal"}
+
+func (r *rival) measure(ctx context.Context, b *bench) error {
+	seconds, err := b.askPeer(ctx, r.peer, "rate", r.tasks)
+	if r.rates == nil {
+		r.rates = make([]samples, len(seconds))
+	}
+	for form, took := range seconds {
+		r.rates[form].add(float64(r.tasks) / took)
+	}
+	return err
+}
+
+// compare reports the rival's fastest form.
+func (r *rival) compare(b *bench, ours samples) {
+	best := 0
+	for form, name := range r.forms {
+		if b.note("%s, with %s: %v tasks/s.", r.label, name, r.rates[form]); r.rates[form].median() > r.rates[best].median() {
+			best = form
+		}
+	}
+	label := r.label
+	if r.forms != nil {
+		label += ", with " + r.forms[best]
+	}
+	b.add("… against "+label, ours.median()/r.rates[best].median(), "×", atLeast(r.goal), "%v tasks/s, over %s tasks", r.rates[best], count(r.tasks))
+	b.bars = append(b.bars, bar{r.label, r.rates[best].median(), false})
 }
 
 // rate has the contenders take turns, so that a change in the machine's speed touches them alike.
 func (b *bench) rate(ctx context.Context) error {
 	n := b.size(rateTasks, slots)
 	rivals := []*rival{
-		{peer: hyperQueue, label: "HyperQueue, through Python", tasks: b.size(5000, slots), goal: 1},
+		{peer: hyperQueue, label: "HyperQueue", tasks: b.size(5000, slots), goal: 1.75, forms: hyperQueueForms},
 		{peer: slurm, label: "Slurm, as job steps", tasks: b.size(160, slots), goal: 20},
 		{peer: nomad, label: "Nomad", tasks: b.size(32, 2), goal: 100},
 	}
@@ -107,11 +138,9 @@ func (b *bench) rate(ctx context.Context) error {
 		}
 		for _, r := range rivals {
 			if b.has(r.peer) {
-				seconds, err := b.askPeer(ctx, r.peer, "rate", r.tasks)
-				if err != nil {
+				if err := r.measure(ctx, b); err != nil {
 					return err
 				}
-				r.rates.add(float64(r.tasks) / seconds[0])
 			}
 		}
 	}
@@ -120,8 +149,7 @@ func (b *bench) rate(ctx context.Context) error {
 	b.bars = append(b.bars, bar{"Tasktier, four levels", ours.rates.median(), true}, bar{fmt.Sprint("xargs -P", slots), b.floor, false})
 	for _, r := range rivals {
 		if b.has(r.peer) {
-			b.add("… against "+r.label, ours.rates.median()/r.rates.median(), "×", atLeast(r.goal), "%v tasks/s, over %s tasks", r.rates, count(r.tasks))
-			b.bars = append(b.bars, bar{r.label, r.rates.median(), false})
+			r.compare(b, ours.rates)
 		}
 	}
 	b.note("CPU time of a `/bin/true`, in µs: %s; %s.", ours.profile(), floor.profile())

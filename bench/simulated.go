@@ -120,7 +120,7 @@ func (b *bench) scale(ctx context.Context) error {
 }
 
 // record has the shape of Nomad's "two million container challenge": tasks that stay, until all run
-// at once. It is long, so it is run once.
+// at once. The release has a row of the same name, so that recordAgainstRelease can run either.
 func (b *bench) record(ctx context.Context) error {
 	const zones, perNode, jobs = 10, 328, 10
 	// Go would otherwise let the heap grow to twice what is live.

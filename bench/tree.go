@@ -38,6 +38,8 @@ type layout struct {
 	nodeProgram string
 	// openFiles, unless zero, is the most that the coordinator may have.
 	openFiles int
+	// slowSync is added to every sync of every daemon.
+	slowSync time.Duration
 	// everywhere has settings for all daemons, and routes those for the coordinator.
 	everywhere, routes []string
 	// onNodes has settings for the node masters.
@@ -120,8 +122,8 @@ func (t *tree) add(ctx context.Context, fail func(error), level, name string, ow
 		if err != nil {
 			return "", err
 		}
-		m := &member{level: level, listener: listener, url: "http://" + listener.Addr().String(), program: t.program(level)}
-		m.dataDir = filepath.Join(t.dir, fmt.Sprint(name, ".", i))
+		dataDir := filepath.Join(t.dir, fmt.Sprint(name, ".", i))
+		m := &member{level: level, dataDir: dataDir, listener: listener, url: "http://" + listener.Addr().String(), program: append(t.slowDisk(dataDir), t.program(level)...)}
 		m.settings = slices.Concat([]string{"name=" + name, "http.address=" + listener.Addr().String(), "data.dir=" + m.dataDir, "auth.token=" + t.token}, own, t.everywhere)
 		t.members, urls = append(t.members, m), append(urls, m.url)
 	}
@@ -141,6 +143,19 @@ func (t *tree) add(ctx context.Context, fail func(error), level, name string, ow
 		}
 	}
 	return list, nil
+}
+
+// slowDisk returns what runs a daemon with its syncs delayed. A commit is one synchronous write to its log,
+// whose first file is enough for a few tasks.
+func (t *tree) slowDisk(dataDir string) []string {
+	if t.slowSync == 0 {
+		return nil
+	}
+	return []string{
+		"strace", "--daemonize", "--follow-forks", "--seccomp-bpf", "--output=/dev/null", "--trace=pwrite64",
+		"--trace-path=" + filepath.Join(dataDir, "store", "00000000000000000001.wal"),
+		fmt.Sprintf("--inject=pwrite64:delay_exit=%dus", t.slowSync.Microseconds()),
+	}
 }
 
 func (t *tree) program(level string) []string {

@@ -3,8 +3,8 @@
 set -euo pipefail
 
 bench/peers/install.sh
-if ! command -v runc >/dev/null || ! dpkg -s busybox-static >/dev/null 2>&1; then
+if ! command -v runc >/dev/null || ! command -v strace >/dev/null || ! dpkg -s busybox-static >/dev/null 2>&1; then
 	apt-get update -qq
-	DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends runc busybox-static
+	DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends runc strace busybox-static
 fi
 make bench BENCH=-quick

@@ -1,18 +1,10 @@
 #!/bin/bash
 # Installs the peers that `make bench` measures beside Tasktier, and prints nothing when they are there.
-# It needs root, Debian 12 or later, and micromamba. Usage: install.sh [hyperqueue|slurm|nomad]...
+# It needs root, Debian 12 or later, and micromamba. Usage: install.sh [slurm|nomad]...
 set -euo pipefail
 
 cache=${TASKTIER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tasktier}/peers
 here=$(cd "$(dirname "$0")" && pwd)
-
-hyperqueue() {
-  [[ -e $cache/hyperqueue/installed ]] && return
-  rm -rf "$cache/hyperqueue"
-  micromamba create -q -y -p "$cache/hyperqueue" -c conda-forge python=3.12 pip
-  "$cache/hyperqueue/bin/pip" install -q --root-user-action ignore hyperqueue==0.27.0
-  touch "$cache/hyperqueue/installed"
-}
 
 slurm() { "$here/../../scripts/backends/install.sh" slurm; }
 
@@ -23,11 +15,11 @@ nomad() {
   touch "$cache/nomad/installed"
 }
 
-(($#)) || set -- hyperqueue slurm nomad
+(($#)) || set -- slurm nomad
 mkdir -p "$cache"
 for peer in "$@"; do
   case $peer in
-    hyperqueue | slurm | nomad) "$peer" ;;
-    *) echo "install.sh: no such peer: $peer; name hyperqueue, slurm or nomad" >&2 && exit 2 ;;
+    slurm | nomad) "$peer" ;;
+    *) echo "install.sh: no such peer: $peer; name slurm or nomad" >&2 && exit 2 ;;
   esac
 done

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Runs a peer's script as nobody, in namespaces where loopback is the only network. All that it
 # starts ends with it. It needs root. Usage: sandbox.sh PEER MEASURE TASKS SLOTS
+# For hyperqueue, BENCH_HQ is the path of its program.
 set -euo pipefail
 
 if [[ ${BENCH_SCRATCH:-} ]]; then
@@ -21,10 +22,11 @@ fi
 
 ((EUID == 0)) || { echo "the peers' namespaces need root; leave the peers out with -peers=" >&2 && exit 2; }
 here=$(cd "$(dirname "$0")" && pwd)
-"$here/install.sh" "$1" >&2
+[[ $1 == hyperqueue ]] || "$here/install.sh" "$1" >&2
 export BENCH_CACHE=${TASKTIER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tasktier}/peers
 scratch=$(mktemp -d -t tasktier-bench-XXXXXX)
-cp "$here"/*.sh "$here"/*.py "$scratch"
+cp "$here"/*.sh "$scratch"
+[[ $1 != hyperqueue ]] || cp "$BENCH_HQ" "$scratch/hq"
 chmod -R a+rX "$scratch"
 chown nobody "$scratch"
 BENCH_SCRATCH=$scratch unshare --net --mount --uts --ipc --pid --fork --kill-child --mount-proc bash "$0" "$@" &
