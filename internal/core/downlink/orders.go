@@ -158,6 +158,9 @@ func (c *Child) load() *tier.Orders {
 				loaded[o.work], orders.Works = true, append(orders.Works, o.work)
 				size += (*wire.Work)(o.work).Msgsize()
 			}
+			if orders.Offers == nil {
+				orders.Offers = make([]tier.Offer, 0, min(len(c.queue)+1, maxOrders))
+			}
 			orders.Offers = append(orders.Offers, *o.offer)
 			size += (*wire.Offer)(o.offer).Msgsize()
 		default:

@@ -9,10 +9,16 @@ import (
 	"time"
 
 	"github.com/tasktier/tasktier/internal/core/journal"
+	"github.com/tasktier/tasktier/internal/core/wire"
 	"github.com/tasktier/tasktier/tier"
 )
 
-const childPrefix = "child/"
+const (
+	childPrefix = "child/"
+	// A child's mark changes with each report, and the rest of its record seldom. So from CapableFormat
+	// on it is also stored apart, and the later of the two holds.
+	markPrefix = "mark/"
+)
 
 // Set is one parent's children.
 type Set struct {
@@ -38,7 +44,10 @@ func Open(j *journal.Journal, boot tier.Boot) (*Set, error) {
 			s.add(c)
 		}),
 	)
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return s, journal.Each(boot, markPrefix, func(id string, mark *wire.Stamp) { s.children[id].End.Restore(tier.Stamp(*mark)) })
 }
 
 func (s *Set) add(c *Child) {
@@ -100,6 +109,7 @@ func (s *Set) Remove(c *Child) {
 	delete(s.children, c.Peer.ID)
 	s.sorted = slices.DeleteFunc(s.sorted, func(other *Child) bool { return other == c })
 	s.j.Delete(childPrefix + c.Peer.ID)
+	s.j.Delete(markPrefix + c.Peer.ID)
 	s.j.Confirm()
 	s.j.Emit(tier.Hangup{Peer: c.Peer.ID})
 }
@@ -147,7 +157,11 @@ func (s *Set) Receive(from string, m *tier.Message) News {
 			c.Profile = r.Profile
 		}
 		c.current = c.Profile != nil
-		if r.Profile != nil || len(r.Attempts) > 0 {
+		switch {
+		case r.Profile == nil && len(r.Attempts) == 0:
+		case r.Profile == nil && s.j.MayWrite(journal.CapableFormat):
+			s.j.PutLater(markPrefix+from, (*wire.Stamp)(&c.End.Mark))
+		default:
 			s.j.PutLater(childPrefix+from, c)
 		}
 	}

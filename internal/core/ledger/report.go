@@ -13,7 +13,7 @@ const (
 	// maxReports bounds the attempts in one message, as does budget.Message.
 	maxReports = 2048
 	// gatherTime is how long the news of a stocked tier may wait for more.
-	gatherTime = 50 * time.Millisecond
+	gatherTime = 100 * time.Millisecond
 	// lingerTime is how long the news of a start may wait for an end.
 	lingerTime = 5 * time.Millisecond
 )

@@ -61,6 +61,17 @@ func (e *End) Open(j *journal.Journal) {
 	e.j, e.heard, e.sent, e.patience = j, j.Now, j.LastStamp().Seq, firstPatience
 }
 
+// Restore takes a mark that was stored apart, unless the end has a later one.
+func (e *End) Restore(mark tier.Stamp) {
+	if e.isNew(mark) {
+		e.Mark = mark
+	}
+}
+
+func (e *End) isNew(s tier.Stamp) bool {
+	return cmp.Or(cmp.Compare(s.Term, e.Mark.Term), cmp.Compare(s.Seq, e.Mark.Seq)) > 0
+}
+
 // Connect notes a new connection. What was sent on the old one may never have arrived.
 func (e *End) Connect() {
 	e.connected, e.owed, e.resend, e.patience = true, true, e.inFlight(), firstPatience
@@ -103,8 +114,7 @@ func (e *End) Take(peer string, trusted bool, m *tier.Message) Arrival {
 	content := m.Orders != nil || m.Reports != nil
 	e.owed = e.owed || content
 	reborn := m.Stamp.Term > e.Mark.Term
-	stale := cmp.Or(cmp.Compare(m.Stamp.Term, e.Mark.Term), cmp.Compare(m.Stamp.Seq, e.Mark.Seq)) <= 0
-	if stale || (reborn && m.Stamp.Term <= e.Mark.Revision) {
+	if !e.isNew(m.Stamp) || (reborn && m.Stamp.Term <= e.Mark.Revision) {
 		return Arrival{}
 	}
 	e.Mark, e.heard = m.Stamp, e.j.Now

@@ -41,7 +41,7 @@ import (
 //msgp:replace task.Partition with:Partition
 //msgp:replace task.Health with:health
 //msgp:replace tier.Number with:number
-//msgp:replace tier.Stamp with:stamp
+//msgp:replace tier.Stamp with:Stamp
 //msgp:replace tier.Message with:Message
 //msgp:replace tier.Orders with:orders
 //msgp:replace tier.GangOrders with:gangOrders
@@ -201,7 +201,8 @@ type number struct {
 	Seq  uint64 `msg:"s,omitempty"`
 }
 
-type stamp struct {
+// Stamp is a tier.Stamp.
+type Stamp struct {
 	tier.Number `msg:"n,omitempty"`
 	Revision    uint64 `msg:"r,omitempty"`
 }

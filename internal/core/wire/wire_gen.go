@@ -398,14 +398,14 @@ func (z *Message) MarshalMsg(b []byte) (o []byte, err error) {
 	if zb0001Len != 0 {
 		// string "s"
 		o = append(o, 0xa1, 0x73)
-		o, err = (*stamp)(&z.Stamp).MarshalMsg(o)
+		o, err = (*Stamp)(&z.Stamp).MarshalMsg(o)
 		if err != nil {
 			err = msgp.WrapError(err, "Stamp")
 			return
 		}
 		// string "se"
 		o = append(o, 0xa2, 0x73, 0x65)
-		o, err = (*stamp)(&z.Seen).MarshalMsg(o)
+		o, err = (*Stamp)(&z.Seen).MarshalMsg(o)
 		if err != nil {
 			err = msgp.WrapError(err, "Seen")
 			return
@@ -488,13 +488,13 @@ func (z *Message) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		}
 		switch msgp.UnsafeString(field) {
 		case "s":
-			bts, err = (*stamp)(&z.Stamp).UnmarshalMsg(bts)
+			bts, err = (*Stamp)(&z.Stamp).UnmarshalMsg(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Stamp")
 				return
 			}
 		case "se":
-			bts, err = (*stamp)(&z.Seen).UnmarshalMsg(bts)
+			bts, err = (*Stamp)(&z.Seen).UnmarshalMsg(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Seen")
 				return
@@ -580,7 +580,7 @@ func (z *Message) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Message) Msgsize() (s int) {
-	s = 1 + 2 + (*stamp)(&z.Stamp).Msgsize() + 3 + (*stamp)(&z.Seen).Msgsize() + 2 + (*number)(&z.Ack).Msgsize() + 2
+	s = 1 + 2 + (*Stamp)(&z.Stamp).Msgsize() + 3 + (*Stamp)(&z.Seen).Msgsize() + 2 + (*number)(&z.Ack).Msgsize() + 2
 	if z.Orders == nil {
 		s += msgp.NilSize
 	} else {
@@ -2900,6 +2900,90 @@ func (z *Spec) Msgsize() (s int) {
 	for za0011 := range z.Outputs {
 		s += msgp.StringPrefixSize + len(z.Outputs[za0011])
 	}
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z *Stamp) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// check for omitted fields
+	zb0001Len := uint32(2)
+	var zb0001Mask uint8 /* 2 bits */
+	_ = zb0001Mask
+	if z.Revision == 0 {
+		zb0001Len--
+		zb0001Mask |= 0x2
+	}
+	// variable map header, size zb0001Len
+	o = append(o, 0x80|uint8(zb0001Len))
+
+	// skip if no fields are to be emitted
+	if zb0001Len != 0 {
+		// string "n"
+		o = append(o, 0xa1, 0x6e)
+		o, err = (*number)(&z.Number).MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Number")
+			return
+		}
+		if (zb0001Mask & 0x2) == 0 { // if not omitted
+			// string "r"
+			o = append(o, 0xa1, 0x72)
+			o = msgp.AppendUint64(o, z.Revision)
+		}
+	}
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Stamp) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	if zb0001 > z5817a858limitMaps {
+		err = msgp.ErrLimitExceeded
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "n":
+			bts, err = (*number)(&z.Number).UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Number")
+				return
+			}
+		case "r":
+			z.Revision, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Revision")
+				return
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *Stamp) Msgsize() (s int) {
+	s = 1 + 2 + (*number)(&z.Number).Msgsize() + 2 + msgp.Uint64Size
 	return
 }
 
@@ -5915,90 +5999,6 @@ func (z *room) Msgsize() (s int) {
 	} else {
 		s += msgp.IntSize
 	}
-	return
-}
-
-// MarshalMsg implements msgp.Marshaler
-func (z *stamp) MarshalMsg(b []byte) (o []byte, err error) {
-	o = msgp.Require(b, z.Msgsize())
-	// check for omitted fields
-	zb0001Len := uint32(2)
-	var zb0001Mask uint8 /* 2 bits */
-	_ = zb0001Mask
-	if z.Revision == 0 {
-		zb0001Len--
-		zb0001Mask |= 0x2
-	}
-	// variable map header, size zb0001Len
-	o = append(o, 0x80|uint8(zb0001Len))
-
-	// skip if no fields are to be emitted
-	if zb0001Len != 0 {
-		// string "n"
-		o = append(o, 0xa1, 0x6e)
-		o, err = (*number)(&z.Number).MarshalMsg(o)
-		if err != nil {
-			err = msgp.WrapError(err, "Number")
-			return
-		}
-		if (zb0001Mask & 0x2) == 0 { // if not omitted
-			// string "r"
-			o = append(o, 0xa1, 0x72)
-			o = msgp.AppendUint64(o, z.Revision)
-		}
-	}
-	return
-}
-
-// UnmarshalMsg implements msgp.Unmarshaler
-func (z *stamp) UnmarshalMsg(bts []byte) (o []byte, err error) {
-	var field []byte
-	_ = field
-	var zb0001 uint32
-	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err)
-		return
-	}
-	if zb0001 > z5817a858limitMaps {
-		err = msgp.ErrLimitExceeded
-		return
-	}
-	for zb0001 > 0 {
-		zb0001--
-		field, bts, err = msgp.ReadMapKeyZC(bts)
-		if err != nil {
-			err = msgp.WrapError(err)
-			return
-		}
-		switch msgp.UnsafeString(field) {
-		case "n":
-			bts, err = (*number)(&z.Number).UnmarshalMsg(bts)
-			if err != nil {
-				err = msgp.WrapError(err, "Number")
-				return
-			}
-		case "r":
-			z.Revision, bts, err = msgp.ReadUint64Bytes(bts)
-			if err != nil {
-				err = msgp.WrapError(err, "Revision")
-				return
-			}
-		default:
-			bts, err = msgp.Skip(bts)
-			if err != nil {
-				err = msgp.WrapError(err)
-				return
-			}
-		}
-	}
-	o = bts
-	return
-}
-
-// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
-func (z *stamp) Msgsize() (s int) {
-	s = 1 + 2 + (*number)(&z.Number).Msgsize() + 2 + msgp.Uint64Size
 	return
 }
 

@@ -48,7 +48,7 @@ type World struct {
 	Transcript io.Writer
 	// Large worlds keep no records and tell no story, so their daemons cannot be restarted.
 	Large bool
-	// Encode passes each message through JSON, as a link does. It takes most of a run's time.
+	// Encode passes each message through its encoding, as a link does.
 	Encode bool
 	// Watchers are told of each process that starts or ends.
 	Watchers []Watcher

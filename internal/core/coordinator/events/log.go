@@ -6,7 +6,6 @@ package events
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/tasktier/tasktier/internal/core/journal"
 	"github.com/tasktier/tasktier/task"
@@ -89,11 +88,16 @@ func (l *Log) EndTurn(history tier.History) {
 		return
 	}
 	l.saveHead()
-	finals := slices.DeleteFunc(slices.Clone(fresh), func(e Entry) bool { return !e.State.Final() && e.Kind != task.ServiceEvent })
+	var finals batch
+	for _, e := range fresh {
+		if e.State.Final() || e.Kind == task.ServiceEvent {
+			finals = append(finals, e)
+		}
+	}
 	if len(finals) > 0 {
 		last := finals[len(finals)-1].Number
 		l.batches = append(l.batches, last)
-		l.j.Put(batchKey(last), batch(finals))
+		l.j.Put(batchKey(last), finals)
 	}
 }
 

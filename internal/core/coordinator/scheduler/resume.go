@@ -3,7 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/tasktier/tasktier/internal/core/history"
@@ -32,7 +31,7 @@ func (s *Scheduler) Restore(boot tier.Boot, unadded func(id string) *Task) (open
 		return nil, err
 	}
 	var ended []*Task
-	for _, t := range slices.SortedFunc(maps.Values(s.tasks), func(a, b *Task) int { return cmp.Or(cmp.Compare(a.Serial, b.Serial), a.Index-b.Index) }) {
+	for _, t := range s.byAge() {
 		if t.Final() {
 			ended = append(ended, t)
 		} else {
@@ -46,6 +45,25 @@ func (s *Scheduler) Restore(boot tier.Boot, unadded func(id string) *Task) (open
 		t.Owner.Restored(t)
 	}
 	return open, nil
+}
+
+// byAge sorts copies of the keys: with a million tasks, following their pointers takes most of the time.
+func (s *Scheduler) byAge() []*Task {
+	type aged struct {
+		serial uint64
+		index  int
+		task   *Task
+	}
+	list := make([]aged, 0, len(s.tasks))
+	for _, t := range s.tasks {
+		list = append(list, aged{t.Serial, t.Index, t})
+	}
+	slices.SortFunc(list, func(a, b aged) int { return cmp.Or(cmp.Compare(a.serial, b.serial), a.index-b.index) })
+	tasks := make([]*Task, len(list))
+	for i := range list {
+		tasks[i] = list[i].task
+	}
+	return tasks
 }
 
 // recount enters an unfinished task in whatever counts or lists it.

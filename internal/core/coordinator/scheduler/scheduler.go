@@ -102,7 +102,7 @@ type Scheduler struct {
 func Open(j *journal.Journal, boot tier.Boot, settings Settings) (*Scheduler, error) {
 	s := &Scheduler{
 		j: j, born: j.Now, bound: map[string]string{}, routes: map[string]*route{},
-		tasks: map[string]*Task{}, attempts: map[string]*Attempt{}, groups: group.Census[groupAt]{},
+		tasks: make(map[string]*Task, len(boot.Records)), attempts: map[string]*Attempt{}, groups: group.Census[groupAt]{},
 		aside: map[waitKey]*list.List{}, feeds: map[Owner]int{}, leaving: map[string]*leaver{},
 	}
 	s.nextPass = j.NewTimer(func() { s.stale = true })
