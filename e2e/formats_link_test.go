@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tasktier/tasktier/internal/core/wire"
 	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
 	"github.com/tasktier/tasktier/tier"
@@ -56,7 +58,14 @@ func readLink(t *testing.T, file string) (headers http.Header, messages []tier.M
 			continue
 		}
 		var m tier.Message
-		if err := json.Unmarshal([]byte(line), &m); err != nil {
+		line, encoded, packed := strings.Cut(line, "\t")
+		frame, err := base64.StdEncoding.DecodeString(encoded)
+		if err == nil && packed {
+			_, err = (*wire.Message)(&m).UnmarshalMsg(frame)
+		} else if err == nil {
+			err = json.Unmarshal([]byte(line), &m)
+		}
+		if err != nil {
 			t.Fatalf("%s: %v in %s", file, err, line)
 		}
 		again, err := json.Marshal(m)

@@ -3,6 +3,9 @@ package e2e
 import (
 	"archive/zip"
 	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"flag"
 	"io"
@@ -14,9 +17,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
+	"github.com/tasktier/tasktier/internal/core/wire"
 	"github.com/tasktier/tasktier/internal/testkit/harness"
 	"github.com/tasktier/tasktier/task"
+	"github.com/tasktier/tasktier/tier"
 )
 
 var recordFormat = flag.String("record-format", "", "keep the recording in testdata/formats under this `name`; never replace that of a release")
@@ -41,11 +47,12 @@ func TestARecordingHoldsNothingOfThisMachine(t *testing.T) {
 	coordinator.Set("tiers.main.urls=" + taps[coordinator.Name].url)
 	node.Set("tier.parent=" + taps[node.Name].url)
 	f.Start()
+	time.Sleep(time.Second)
 	submitRecordedWork(coordinator)
 
 	portable := func(name string, content []byte) []byte {
 		// A status names its task's directory, which is a temporary one.
-		rest := regexp.MustCompile(`"task_dir":"[^"]*"`).ReplaceAll(content, nil)
+		rest := bytes.ReplaceAll(content, []byte(node.DataDir+"/run/"), nil)
 		for _, local := range []string{f.Dir, harness.Bin(t), f.Token} {
 			if bytes.Contains(rest, []byte(local)) {
 				t.Errorf("%s holds %s", name, local)
@@ -58,7 +65,7 @@ func TestARecordingHoldsNothingOfThisMachine(t *testing.T) {
 		save(t, filepath.Join(into, d.Name+".zip"), pack(t, d.DataDir, portable))
 	}
 	for name, tap := range taps {
-		save(t, filepath.Join(into, name+".link"), string(portable(name+".link", tap.transcript())))
+		save(t, filepath.Join(into, name+".link"), string(portable(name+".link", tap.transcript(t))))
 	}
 }
 
@@ -162,23 +169,39 @@ func (p *tap) relay(to io.WriteCloser, from io.Reader, kept *bytes.Buffer) {
 	}
 }
 
-var (
-	linkHeader  = regexp.MustCompile(`(?m)^(Connection|Upgrade|Tasktier-\w+): [^\r]*`)
-	linkMessage = regexp.MustCompile(`(?m)^\{"stamp".*\}$`)
-)
+var linkHeader = regexp.MustCompile(`(?m)^(Connection|Upgrade|Tasktier-\w+): [^\r]*`)
 
 // transcript is, of the link that said the most, the dialler's headers and then each end's messages.
-func (p *tap) transcript() (longest []byte) {
+func (p *tap) transcript(t *testing.T) (longest []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, streams := range p.streams {
 		lines := linkHeader.FindAll(streams[0].Bytes(), -1)
 		for i := range streams {
-			lines = append(lines, linkMessage.FindAll(streams[i].Bytes(), -1)...)
+			// The connection may have served other requests first.
+			_, upgraded, _ := bytes.Cut(streams[i].Bytes(), []byte("Upgrade: tasktier-link"))
+			if _, frames, found := bytes.Cut(upgraded, []byte("\r\n\r\n")); found {
+				lines = append(lines, transcribe(t, frames)...)
+			}
 		}
 		if text := append(bytes.Join(lines, []byte("\n")), '\n'); len(text) > len(longest) {
 			longest = text
 		}
 	}
 	return longest
+}
+
+// transcribe gives a line for each whole message: what it means in JSON, a tab, and its bytes in base64.
+func transcribe(t *testing.T, frames []byte) (lines [][]byte) {
+	for len(frames) >= 4 && int(binary.BigEndian.Uint32(frames)) <= len(frames)-4 {
+		var m tier.Message
+		rest, err := (*wire.Message)(&m).UnmarshalMsg(frames[4:])
+		meaning, jsonErr := json.Marshal(m)
+		if err := errors.Join(err, jsonErr); err != nil {
+			t.Fatal(err)
+		}
+		lines = append(lines, base64.StdEncoding.AppendEncode(append(meaning, '\t'), frames[4:len(frames)-len(rest)]))
+		frames = rest
+	}
+	return lines
 }

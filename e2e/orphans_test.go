@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/tasktier/tasktier/internal/testkit/harness"
@@ -55,7 +56,8 @@ func TestWhatAFormerOwnerStartedIsListedEndedAndForgotten(t *testing.T) {
 	contains(t, "--end", tierctl(coordinator, "orphans", "--end"), "1 orphan ended")
 	zone.Restart()
 	equal(t, "the orphan's reason", zone.Await(late.Attempts[0].ID, task.Fail).Reason, task.ReasonTerminated)
-	equal(t, "orphans afterwards", len(orphans(zone)), 0)
+	// The new owner may be listed too, until it has linked again.
+	equal(t, "the former owner is listed", slices.ContainsFunc(orphans(zone), func(o tier.AbsentOwner) bool { return o.ID == former }), false)
 	equal(t, "the new owner's task runs", harness.Alive(current.PID), true)
 
 	// A branch's orphans are at its children.

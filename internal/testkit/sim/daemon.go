@@ -25,6 +25,8 @@ type Daemon struct {
 	Rate float64
 	// Format is the newest format of records that all its replicas read.
 	Format int
+	// DiskFull fails every commit.
+	DiskFull bool
 	// Carry, if set, is given the effects that the simulator does not know.
 	Carry func(tier.Effect)
 	// Machine is set for a node.
@@ -221,6 +223,10 @@ var errUnconfirmed = errors.New("the commit was not confirmed")
 func (d *Daemon) commit(in *incarnation, records []tier.Record) error {
 	if in != d.leader {
 		d.deposed = nil
+		return errUnconfirmed
+	}
+	if d.DiskFull {
+		d.Crash(time.Second)
 		return errUnconfirmed
 	}
 	d.w.Tally.Commits++

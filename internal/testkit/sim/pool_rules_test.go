@@ -236,3 +236,16 @@ func TestALowerMaxDrainsTheExcess(t *testing.T) {
 	p.Run(5 * time.Minute)
 	p.wantMachines(3, 1)
 }
+
+func TestALargePoolFillsItsOldestMachinesFirst(t *testing.T) {
+	p := newPoolTrial(t, routes.Wait, nil)
+	sim.Do(p.zone, func(c *branch.Core) { c.Grow(tier.Resize{Nodes: 60}) }, nil)
+	p.Run(2 * bootTime)
+	p.wantMachines(60, 60)
+	for range 3 * nodeCores {
+		p.coordinator.Submit(sized("", 1, time.Hour))
+		p.Run(time.Second)
+	}
+	p.Run(2 * idleTime)
+	p.wantMachines(60, 3)
+}
