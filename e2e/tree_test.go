@@ -138,3 +138,15 @@ func TestAnyReplicaAnswers(t *testing.T) {
 	}
 	equal(t, "the restored tasks", len(harness.Get[task.Page](restored.Start(), "/v1/tasks?state=SUCCESS").Tasks), 2)
 }
+
+func TestATierIsSeenThroughAProxy(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t)
+	node := f.Node("n1")
+	coordinator := f.Coordinator("batch", "tiers.main.urls="+newTap(t, node).url)
+	f.Start()
+	done := coordinator.Run(harness.Shell("echo out"))
+	equal(t, "the tier's state", harness.Get[tier.Tree](coordinator, "/v1/tree").Children[0].State, tier.Active)
+	said, _ := f.Tierctl(coordinator, "logs", done.ID).CombinedOutput()
+	equal(t, "the output", string(said), "out\n")
+}

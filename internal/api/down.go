@@ -62,17 +62,24 @@ func (c *Call) Family() (tier.Tree, []Child, error) {
 		peers = core.Children()
 		return core.Tree(), nil
 	})
-	// A child that was wiped leaves another of its name behind, so the URL tells them apart.
+	// A child that was wiped leaves another of its name behind, so the URL tells them apart. A
+	// coordinator's tier has one master, whose first URL is the operator's and may not be its own.
 	type key struct{ tier, name, url string }
+	keyOf := func(tier, name, url string) key {
+		if tier != "" {
+			return key{tier: tier}
+		}
+		return key{name: name, url: url}
+	}
 	urls := make(map[key][]string, len(peers))
 	for _, peer := range peers {
 		if len(peer.URLs) > 0 {
-			urls[key{peer.Tier, peer.Name, peer.URLs[0]}] = peer.URLs
+			urls[keyOf(peer.Tier, peer.Name, peer.URLs[0])] = peer.URLs
 		}
 	}
 	children := make([]Child, len(tree.Children))
 	for i, child := range tree.Children {
-		children[i] = Child{child, urls[key{child.Tier, child.Name, child.URL}]}
+		children[i] = Child{child, urls[keyOf(child.Tier, child.Name, child.URL)]}
 	}
 	tree.URL, tree.Children = c.server.config.URL, nil
 	return tree, children, err
