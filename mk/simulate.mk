@@ -4,7 +4,7 @@
 SEEDS ?= 10000
 
 simulate:
-	$(GO_TEST) ./internal/testkit/sim -count 1 -timeout 2h -run Storms -seeds $(SEEDS)
+	GOGC=1000 $(GO_TEST) ./internal/testkit/sim -count 1 -timeout 2h -run Storms -seeds $(SEEDS)
 
 # The files are a production trace, which is not ours to ship; see docs/routes.md.
 bench-trace:

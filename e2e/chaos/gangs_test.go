@@ -69,8 +69,7 @@ func compile(t testing.TB, source string) string {
 func TestGangOfMPIRanks(t *testing.T) {
 	example, ranks := compile(t, "../../examples/mpi/allreduce.c"), compile(t, "testdata/ranks.c")
 	h := startHosts(t, 2)
-	// The hosts share a kernel, so the library could else use its memory between them.
-	flags := []string{"--mpi", "--count", "4", "--env", "UCX_TLS=tcp,self"}
+	flags := []string{"--mpi", "--count", "4"}
 
 	said, code := h.run(append(flags, "--", example)...)
 	for rank := range 4 {
@@ -84,7 +83,8 @@ func TestGangOfMPIRanks(t *testing.T) {
 	}
 
 	gate := filepath.Join(h.Dir, "gate")
-	h.run(append(flags, "--detach", "--id", "long", "--", ranks, gate)...)
+	// The hosts share a kernel, so the library would else use its memory between them.
+	h.run(append(flags, "--env", "UCX_TLS=tcp,self", "--detach", "--id", "long", "--", ranks, gate)...)
 	for rank := range 4 {
 		id := fmt.Sprint("long.run.", rank)
 		h.front.Await(id, task.Running)

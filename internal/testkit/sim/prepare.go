@@ -13,7 +13,7 @@ import (
 func (m *Machine) carryPreparation(effect tier.Effect) bool {
 	switch e := effect.(type) {
 	case leaf.Launch:
-		if len(e.Setup) > 0 {
+		if len(e.Setup) > 0 && e.Rank == nil {
 			m.setUp(e)
 			return true
 		}
