@@ -112,6 +112,4 @@ def test_the_client_keeps_to_the_openapi_document(client):
         (method, path) for method, path in offered if re.match("tasks|batch|jobs|services|schedules|files|events|sql", path)
     }
     # The ways into a task are left to tierctl.
-    assert used == {
-        (method, path) for method, path in covered if not re.fullmatch("tasks/{}/(exec|stdin|files|listing)", path)
-    }
+    assert used == {(method, path) for method, path in covered if not re.fullmatch("tasks/{}/(exec|stdin|files|listing)", path)}
