@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -113,4 +114,34 @@ job:
 	contains(t, "the refusal", c.Do("PUT", "/v1/schedules/x", `{"cron": "0 0 30 2 *", "task": {"command": ["true"]}}`).Want(422).Body, `"field":"cron"`)
 	contains(t, "the answer", tierctl("", "schedule", "delete", "nightly"), "deleted")
 	c.Do("GET", "/v1/schedules/nightly", "").Want(404)
+}
+
+func TestAReaderOfEventsThatStallsDelaysNobody(t *testing.T) {
+	t.Parallel()
+	f := harness.New(t)
+	coordinator := f.Coordinator("batch", harness.Tier("main", f.Node("n1")), "history.max=100", "routes.default.tiers=main", "routes.default.when_full=fail")
+	f.Start()
+	coordinator.AwaitNodes(1)
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, coordinator.URL+"/v1/events", nil)
+	request.Header.Set("Authorization", "Bearer "+coordinator.Token)
+	stalled, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stalled.Body.Close()
+
+	// These are more events than the log keeps, or the connection can buffer.
+	id := strings.Repeat("j", 50)
+	coordinator.Do("POST", "/v1/jobs", `{"id": "`+id+`", "stages": [{"name": "s", "count": 50000, "task": {"command": ["true"], "resources": {"cpu": 999}}}]}`).Want(201)
+	equal(t, "the job's failures", harness.Get[task.JobStatus](coordinator, "/v1/jobs/"+id+"?wait=1m").Counts.Fail, 50000)
+	equal(t, "the next task", coordinator.Run(harness.Shell("true")).State, task.Success)
+
+	// It is not kept what it has missed: its stream ends, and its cursor is too old.
+	cursor := ""
+	for lines := bufio.NewScanner(stalled.Body); lines.Scan(); {
+		if after, is := strings.CutPrefix(lines.Text(), "id: "); is {
+			cursor = after
+		}
+	}
+	coordinator.Do("GET", "/v1/events?cursor="+cursor, "").Want(http.StatusGone)
 }

@@ -39,6 +39,24 @@ func TestCommand(t *testing.T) {
 	}
 	t.Run("spill", func(t *testing.T) { spill(t, c) })
 	t.Run("pool", func(t *testing.T) { grow(t, c) })
+	t.Run("what only a node can do", func(t *testing.T) { refuseByName(t, c) })
+}
+
+func refuseByName(t *testing.T, c cluster) {
+	f := harness.New(t)
+	coordinator := f.Coordinator("main", harness.Tier("cluster", f.Master("cluster", append(c.settings, "tier.kind="+c.kind)...)))
+	f.Start()
+	coordinator.AwaitNodes(1)
+	for name, stage := range map[string]string{
+		"gang":  `"count": 2, "gang": {}, "task": {"command": ["true"]}`,
+		"files": `"task": {"command": ["true"], "outputs": ["model"]}`,
+		"setup": `"task": {"command": ["true"], "setup": ["true"]}`,
+	} {
+		coordinator.Do(http.MethodPost, "/v1/jobs", `{"id": "j-`+name[1:]+`", "stages": [{"name": "s", `+stage+`}]}`).Want(http.StatusCreated)
+		if s := harness.Get[task.JobStatus](coordinator, "/v1/jobs/j-"+name[1:]).Stages[0]; s.Reason != task.ReasonUnsatisfiable || !strings.Contains(s.Message, name) {
+			t.Errorf("a stage with %s is %s: %s", name, s.Reason, s.Message)
+		}
+	}
 }
 
 // held returns a task that runs until let is called, and then runs the script.
