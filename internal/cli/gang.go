@@ -126,16 +126,16 @@ func describeGeneration(g task.Generation) string {
 }
 
 func (a *app) echoGeneration(ctx context.Context, c *client.Client, job task.JobStatus, number int) error {
-	ctx, abandon := context.WithCancel(ctx)
+	generation, abandon := context.WithCancel(ctx)
 	defer abandon()
 	go func() {
 		// The output of a rank that was lost may never end.
-		if awaitLoss(ctx, c, job.ID, number) {
+		if awaitLoss(generation, c, job.ID, number) {
 			time.AfterFunc(lastWords, abandon)
 		}
 	}()
 	var printing sync.Mutex
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(generation)
 	group.SetLimit(mostLiveRanks)
 	for rank := range job.Stages[0].Gang.Ranks {
 		group.Go(func() error {
