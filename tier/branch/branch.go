@@ -80,11 +80,16 @@ func New(boot tier.Boot, settings Settings) (*Core, error) {
 	return c, nil
 }
 
+const restored = "its branch was restored from a backup"
+
 // resume derives the orders that an attempt is still owed.
 func (c *Core) resume(a *attempt) {
 	child := c.children.Child(a.Local.Child)
 	switch {
 	case a.Final():
+	case child == nil && c.j.Fresh:
+		// It may have been placed, and have run, since the backup was taken.
+		c.ledger.Finish(a, task.Run{State: task.Fail, Reason: task.ReasonLost, Message: restored, Path: a.Work.Path})
 	case child == nil:
 		c.unplaced = append(c.unplaced, a)
 	case child.Resume(a.Report.State, a.Cancel, a.Fenced(), func() { child.Offer(a.Work, a.Offer) }):
@@ -92,7 +97,7 @@ func (c *Core) resume(a *attempt) {
 		c.resumeDoubt(a, child)
 		c.start(a)
 	default:
-		c.lose(a, child, "its branch was restored from a backup")
+		c.lose(a, child, restored)
 	}
 }
 

@@ -80,6 +80,54 @@ func TestALateFencedOfferOfAFormerParentNeverStarts(t *testing.T) {
 	}
 }
 
+func TestARestoredBranchStartsNothingThatItHadYetToPlace(t *testing.T) {
+	w := sim.New(1)
+	top := w.Branch(sim.Master{Name: "top"})
+	n1 := w.Node(sim.Master{Name: "n1", Parent: top, Capacity: sim.Cores(1)})
+	w.Run(3 * time.Second)
+	// A rebuilt branch places nothing until its children have spoken.
+	n1.Links()[0].Cut(2*time.Second, true)
+	top.Crash(0)
+	w.Run(time.Second)
+	top.Submit(&task.Spec{ID: "t", Command: sim.Command(time.Second)})
+	w.Run(100 * time.Millisecond)
+	restore := top.Snapshot()
+	w.Run(10 * time.Second)
+	if status, _ := top.Tasks().Status("t"); status.State != task.Success {
+		t.Fatalf("before the restore the task is %+v", status.Run)
+	}
+	restore(0)
+	w.Run(10 * time.Second)
+	if status, _ := top.Tasks().Status("t"); status.Reason != task.ReasonLost {
+		t.Errorf("after the restore the task is %+v", status.Run)
+	}
+}
+
+func TestACancelledTaskWhoseReplacementWaitsIsNotCountedAsRunning(t *testing.T) {
+	w := sim.New(1)
+	w.LostAfter = 4 * time.Second
+	top := w.Branch(sim.Master{Name: "top"})
+	n1, c := w.Node(sim.Master{Name: "n1", Parent: top, Capacity: sim.Cores(1)}), w.Coordinator("c", nil, top)
+	w.Run(3 * time.Second)
+	c.SubmitJob(&task.Job{ID: "j", Stages: []task.Stage{{Name: "s", Task: task.Spec{Command: sim.Command(time.Hour)}}}})
+	w.Run(time.Second)
+	n2 := w.Node(sim.Master{Name: "n2", Parent: top, Capacity: sim.Cores(1)})
+	n1.Links()[0].Cut(time.Hour, false)
+	w.Tamper = func(_, to *sim.Daemon, m tier.Message) *tier.Message {
+		if to == n2 && m.Orders != nil && len(m.Orders.Offers)+len(m.Orders.Cancels) > 0 {
+			return &tier.Message{}
+		}
+		return &m
+	}
+	w.RunUntil(10*time.Millisecond, time.Minute, func() bool { status, _ := c.Tasks().Status("j.s.0"); return len(status.Attempts) == 2 })
+	sim.Do(c, func(core *coordinator.Core) { _ = core.CancelJob(sim.Admin, "j") }, nil)
+	w.Run(100 * time.Millisecond)
+	status, _ := c.Tasks().Status("j.s.0")
+	if job, _ := c.Coordinator().Job("j"); status.State != task.Pending || job.Counts != (task.Counts{Pending: 1}) {
+		t.Errorf("the task is %s, and its job counts %+v", status.State, job.Counts)
+	}
+}
+
 func TestResultsOwedToAFormerParentDoNotKeepANode(t *testing.T) {
 	w := sim.New(1)
 	top := w.Branch(sim.Master{Name: "top"})

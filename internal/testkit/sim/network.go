@@ -162,7 +162,7 @@ func (l *Link) narrate(from *Daemon, m *tier.Message) {
 	for _, r := range m.Reports.Attempts {
 		if r.Refused {
 			w.Tally.Refusals++
-			w.noteRefusal(from, r.ID)
+			w.noteRefusal(from, l.Above, r.ID)
 			w.Tell("%s refuses %s: %s (%s)", from.Peer.Name, l.names[r.ID], r.Reason, r.Message)
 		}
 	}

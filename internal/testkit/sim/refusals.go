@@ -16,15 +16,17 @@ type refusals struct {
 type refuser struct {
 	*Daemon
 	id string
+	// to is who was refused. After a change of parent, the attempt may rightly come again by another way.
+	to *Daemon
 }
 
 func newRefusals() refusals {
 	return refusals{by: map[string][]refuser{}, started: map[string]*Process{}}
 }
 
-func (w *World) noteRefusal(by *Daemon, attempt string) {
+func (w *World) noteRefusal(by, to *Daemon, attempt string) {
 	if !w.Large {
-		w.refusals.by[attempt] = append(w.refusals.by[attempt], refuser{by, by.Peer.ID})
+		w.refusals.by[attempt] = append(w.refusals.by[attempt], refuser{by, by.Peer.ID, to})
 		w.checkRefusals(attempt)
 	}
 }
@@ -43,7 +45,9 @@ func (w *World) checkRefusals(attempt string) {
 	}
 	for _, by := range w.refusals.by[attempt] {
 		// The path is of the tree as it was when the attempt came down.
-		if by.id == by.Peer.ID && slices.Contains(strings.Split(p.Env["TASK_PATH"], "/"), by.Peer.Name) {
+		path := strings.Split(p.Env["TASK_PATH"], "/")
+		at := slices.Index(path, by.Peer.Name)
+		if by.id == by.Peer.ID && (at == 0 || (at > 0 && path[at-1] == by.to.Peer.Name)) {
 			w.Violate("%s has refused an attempt of %s that starts on %s", by.Peer.Name, p.Task(), p.Node.Peer.Name)
 		}
 	}

@@ -20,7 +20,6 @@ func (s *Scheduler) reconcile(t *Task) {
 		}
 	}
 	if t.Touch().Cancel != nil {
-		s.countRunning(t)
 		s.windDown(t)
 		return
 	}
@@ -81,6 +80,8 @@ func (s *Scheduler) windDown(t *Task) {
 	}
 	if len(t.Live) == 0 {
 		s.finish(t, run, at)
+	} else {
+		s.countRunning(t)
 	}
 }
 
