@@ -18,8 +18,11 @@ type pool struct {
 	// all holds every peon that is not known to be gone.
 	all map[*peon]bool
 	// idle is a stack: the warmest peon is used next, and those at the bottom retire.
-	idle     []*peon
-	waiting  []*attempt
+	idle    []*peon
+	waiting []*attempt
+	// served has, for as long as any attempt waits, when each owner was last given a peon, by turns.
+	served   map[string]int
+	turns    int
 	spawning int
 	// unmarked keeps a warning from being repeated for every peon.
 	unmarked sync.Once
@@ -41,11 +44,29 @@ func (r *Runner) dequeue(a *attempt) bool {
 	return i >= 0
 }
 
+// next takes the oldest attempt of the owner whose turn it is. Peons start slowly, and one owner's
+// thousand attempts must not make another's wait for them all.
+func (p *pool) next() *attempt {
+	best := 0
+	for i, a := range p.waiting {
+		if first := p.waiting[best]; a.Owner != first.Owner && p.served[a.Owner] < p.served[first.Owner] {
+			best = i
+		}
+	}
+	a := p.waiting[best]
+	p.turns++
+	p.served[a.Owner] = p.turns
+	if p.waiting = slices.Delete(p.waiting, best, best+1); len(p.waiting) == 0 {
+		clear(p.served)
+	}
+	return a
+}
+
 func (r *Runner) dispatch() {
 	pool := &r.pool
 	for len(pool.waiting) > 0 && len(pool.idle) > 0 && !r.closed {
-		a, p := pool.waiting[0], pool.idle[len(pool.idle)-1]
-		pool.waiting, pool.idle = slices.Delete(pool.waiting, 0, 1), pool.idle[:len(pool.idle)-1]
+		a, p := pool.next(), pool.idle[len(pool.idle)-1]
+		pool.idle = pool.idle[:len(pool.idle)-1]
 		a.peon, p.attempt, p.pingedAt = p, a, time.Now()
 		p.send(r.launchMessage(a))
 	}

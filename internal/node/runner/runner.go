@@ -103,7 +103,7 @@ func New(config Config, sink runner.Sink) (*Runner, error) {
 	}
 	r := &Runner{
 		config: config, log: config.Log, sink: sink, layout: protocol.LayoutOf(config.DataDir), boot: proc.BootID(),
-		chores: make(chan struct{}, 1), attempts: map[string]*attempt{}, pool: pool{all: map[*peon]bool{}},
+		chores: make(chan struct{}, 1), attempts: map[string]*attempt{}, pool: pool{all: map[*peon]bool{}, served: map[string]int{}},
 	}
 	if r.account, err = findAccount(config.User); err != nil {
 		return nil, err
