@@ -79,7 +79,9 @@ func TestAFileStaysWhileItIsNamed(t *testing.T) {
 	id := post("/v1/tasks", strings.Replace(naming(ended.Digest), `["cat", "f"]`, `["sh", "-c", "echo out > o; echo why >&2; exit 1"], "outputs": ["o"]`, 1))
 	c.Await(id, task.Fail)
 	objects := func(n int) func() bool { return func() bool { return len(glob(c.DataDir+"/files/*/v1/*/*")) == n } }
-	harness.Eventually(t, "the log is archived", objects(8))
+	logs := c.DataDir + "/files/*/v1/logs/*.stderr"
+	harness.Eventually(t, "the log is archived", func() bool { return len(glob(logs)) == 1 && objects(8)() })
+	write(t, glob(logs)[0]+".part1", "by a crash", 0o600)
 	write(t, glob(c.DataDir + "/files/*/v1/files")[0]+"/LEFT.part1", "by a crash", 0o600)
 
 	c.Set("files.grace=1s")

@@ -34,7 +34,11 @@ type Object struct {
 	Written time.Time
 }
 
-const listPage = 1000
+const (
+	listPage = 1000
+	// partSuffix is in the name of an object that is being written.
+	partSuffix = ".part"
+)
 
 // Dir is a Store in a directory, which is made when it is first written to.
 type Dir string
@@ -47,7 +51,7 @@ func (d Dir) Put(_ context.Context, name string, from io.Reader) error {
 	if err := makeDurably(filepath.Dir(path)); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".part*")
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+partSuffix+"*")
 	if err != nil {
 		return err
 	}

@@ -78,6 +78,9 @@ func (s *Service) removeUnwanted(ctx context.Context, folder string, since time.
 		for _, object := range objects {
 			// One that is not arriving now has its record already, if it will ever have one.
 			if stem, _, _ := strings.Cut(object.Name, "."); !s.arriving[stem] && object.Written.Before(since) {
+				if strings.Contains(object.Name, partSuffix) {
+					stem = object.Name // Nothing spares what a crash left of a log, though the whole was sent again.
+				}
 				unwanted[stem] = append(unwanted[stem], object.Name)
 			}
 		}
