@@ -16,5 +16,5 @@ dist: build
 
 # Tests the last commit, and what `make dist` left. Needs root, and the tools in .ci/suites/install.sh.
 test-install:
-	e2e/install/clone.sh
+	wheels=$$(scripts/wheels.sh) && WHEELS=$$wheels e2e/install/clone.sh
 	e2e/install/package.sh

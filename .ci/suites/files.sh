@@ -8,15 +8,5 @@ if [[ ! -x $cache/seaweedfs/bin/weed ]]; then
 	micromamba create --yes --quiet --prefix "$cache/seaweedfs" --channel conda-forge seaweedfs=4.18
 fi
 
-# The example's set-up uses the python3 on a task's default PATH.
-python() { PATH=/usr/local/bin:/usr/bin:/bin python3 "$@"; }
-if ! python -c 'import ensurepip' 2>/dev/null; then
-	apt-get -qq update
-	apt-get -qq -o DPkg::Lock::Timeout=600 install --yes python3-venv
-fi
-wheels=$cache/sweep/$(python -c 'import sys; print(sys.implementation.cache_tag)')
-if ! compgen -G "$wheels/numpy-*.whl" >/dev/null; then
-	python -m venv --clear "$cache/sweep/pip"
-	"$cache/sweep/pip/bin/pip" download --quiet --only-binary :all: --dest "$wheels" --requirement examples/sweep/requirements.txt
-fi
+wheels=$(scripts/wheels.sh)
 make test-files WEED="$cache/seaweedfs/bin/weed" WHEELS="$wheels"
