@@ -86,17 +86,22 @@ func (s *Storm) checkViews(d *Daemon) {
 	if c == nil {
 		return
 	}
-	page, err := c.List(task.Filter{Limit: 10_000})
-	if err != nil || page.Next != "" {
-		s.Violate("%s cannot list its tasks in one page: %v", d.Peer.Name, err)
-	}
 	listed, rows, queued, ofJobs := census{}, census{}, census{}, map[string]census{}
-	for _, status := range page.Tasks {
-		if listed.add(status.Run); ofJobs[status.Job] == nil {
-			ofJobs[status.Job] = census{}
+	for _, state := range []task.State{task.Pending, task.Running} {
+		page, err := c.List(task.Filter{State: state, Limit: 10_000})
+		if err != nil || page.Next != "" {
+			s.Violate("%s cannot list its tasks in one page: %v", d.Peer.Name, err)
 		}
-		ofJobs[status.Job].add(status.Run)
-		s.checkReason(c, &status)
+		for _, status := range page.Tasks {
+			if status.State != state {
+				s.Violate("%s is listed as %s, and is %s", status.ID, state, status.State)
+			}
+			if listed.add(status.Run); ofJobs[status.Job] == nil {
+				ofJobs[status.Job] = census{}
+			}
+			ofJobs[status.Job].add(status.Run)
+			s.checkReason(c, &status)
+		}
 	}
 	for from := (row.Cursor{}); !from.Done; {
 		from = c.Rows(from, row.All{}, func(r *row.Task) bool { rows.add(r.Run); return true })
