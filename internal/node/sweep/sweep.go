@@ -5,12 +5,15 @@ package sweep
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tasktier/tasktier/internal/node/peon/proc"
 )
 
 // stopTimeout leaves room for a task that uses all of the default kill grace.
@@ -19,8 +22,16 @@ const stopTimeout = 30 * time.Second
 // Dir ends what works in a directory, and removes that. Masters are killed. A peon is
 // not, because only it can end all of its task: it does so when it sees that its directory is gone.
 func Dir(dir string) error {
+	// A process that is exiting has lost its arguments, and may still hold its files and ports.
+	seen := map[proc.ID]bool{}
 	for deadline := time.Now().Add(stopTimeout); ; time.Sleep(20 * time.Millisecond) {
 		masters, peons := workersIn(dir)
+		for _, pid := range slices.Concat(masters, peons) {
+			if p, found := proc.Find(pid); found {
+				seen[p.ID] = true
+			}
+		}
+		maps.DeleteFunc(seen, func(id proc.ID, _ bool) bool { return !id.Alive() })
 		for _, pid := range masters {
 			// The handle pins the process, so the second look cannot go stale.
 			if process, err := os.FindProcess(pid); err == nil {
@@ -32,7 +43,7 @@ func Dir(dir string) error {
 		}
 		var err error
 		if len(masters) == 0 {
-			if err = Tree(context.Background(), dir); err == nil && len(peons) == 0 {
+			if err = Tree(context.Background(), dir); err == nil && len(seen) == 0 {
 				return nil
 			}
 		}
