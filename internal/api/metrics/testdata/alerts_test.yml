@@ -1,5 +1,5 @@
 # For promtool test rules: each alert fires for the daemon named bad, and not for good.
-rule_files: [../../../configs/alerts.yml]
+rule_files: [../../../../configs/alerts.yml]
 tests:
   - interval: 1m
     input_series:
