@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"os"
+	"os/exec"
 	"os/user"
 	"path/filepath"
 	"strings"
@@ -58,40 +59,48 @@ func TestRealMesos(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	subject := mesosSubject(t, mesos.Config{
+	settings := mesos.Config{
 		URLs: strings.Split(urls, ","), User: own.Username, Role: cmp.Or(os.Getenv("TASKTEST_MESOS_ROLE"), "*"),
 		Principal: os.Getenv("TASKTEST_MESOS_PRINCIPAL"), Secret: os.Getenv("TASKTEST_MESOS_SECRET"),
-	}, t.TempDir(), 0)
+	}
+	subject := mesosSubject(t, settings, t.TempDir(), 0)
 	state := conformance.NewRig(t, subject).State()
 	if state.Fault != "" {
 		t.Fatal(state.Fault)
 	}
 	subject.Poll, subject.Whole.MilliCPU = 300*time.Millisecond, state.Capacity.MilliCPU*2/3
-	subject.Outage = func(t *testing.T, _ func()) { t.Skip("the master is not this test's to stop") }
-	conformance.Run(t, subject)
-}
-
-func TestMesos(t *testing.T) {
-	s := newStandIn(t)
-	settings := mesos.Config{URLs: []string{s.follower}, Role: "batch", User: "nobody", Principal: "tasktier", Secret: "sesame"}
-	subject := mesosSubject(t, settings, t.TempDir(), 8000)
-	subject.Outage = func(_ *testing.T, during func()) {
-		s.setDown(true)
-		defer s.setDown(false)
+	subject.Outage = func(t *testing.T, during func()) {
+		service := os.Getenv("TASKTEST_MESOS_SERVICE")
+		if service == "" {
+			t.Skip("TASKTEST_MESOS_SERVICE names no program that stops and starts the masters")
+		}
+		tell := func(verb string) {
+			if said, err := exec.CommandContext(t.Context(), service, verb).CombinedOutput(); err != nil {
+				t.Fatalf("%s %s: %v: %s", service, verb, err, said)
+			}
+		}
+		tell("stop")
+		defer tell("start")
 		during()
 	}
+	anyMesos(t, settings, subject)
+}
+
+// anyMesos runs what needs no look into the master.
+func anyMesos(t *testing.T, settings mesos.Config, subject conformance.Subject) {
 	t.Run("conformance", func(t *testing.T) { conformance.Run(t, subject) })
-	secret := filepath.Join(t.TempDir(), "secret")
-	if err := os.WriteFile(secret, []byte("sesame\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
 	c := cluster{subject, "mesos", []string{
-		"mesos.urls=" + s.follower + "," + s.leader, "mesos.role=batch", "mesos.user=nobody", "mesos.principal=tasktier", "mesos.secret_file=" + secret,
+		"mesos.urls=" + strings.Join(settings.URLs, ","), "mesos.role=" + settings.Role, "mesos.user=" + settings.User, "mesos.default_memory=64MiB",
 	}}
+	if settings.Secret != "" {
+		secret := filepath.Join(t.TempDir(), "secret")
+		if err := os.WriteFile(secret, []byte(settings.Secret+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		c.settings = append(c.settings, "mesos.principal="+settings.Principal, "mesos.secret_file="+secret)
+	}
 	t.Run("spill", func(t *testing.T) { spill(t, c) })
 	t.Run("pool", func(t *testing.T) { grow(t, c) })
-	t.Run("its own endings", func(t *testing.T) { mesosEndings(t, s, subject) })
-	t.Run("the protocol", func(t *testing.T) { mesosProtocol(t, s, subject) })
 	t.Run("another replica finds the tasks", func(t *testing.T) {
 		r := conformance.NewRig(t, subject)
 		l := r.Hold(r.Shell(conformance.Held))
@@ -107,12 +116,29 @@ func TestMesos(t *testing.T) {
 		r.Await(l, leaf.Running)
 	})
 	t.Run("a wrong secret", func(t *testing.T) {
+		if settings.Secret == "" {
+			t.Skip("the masters ask for no secret")
+		}
 		settings.Secret = "wrong"
 		m, _ := mesosSubject(t, settings, "", 0).Connect("o")
 		if _, err := m.List(t.Context()); err == nil || !strings.Contains(err.Error(), "mesos.secret_file") {
 			t.Errorf("it gave %v", err)
 		}
 	})
+}
+
+func TestMesos(t *testing.T) {
+	s := newStandIn(t)
+	settings := mesos.Config{URLs: []string{s.follower}, Role: "batch", User: "nobody", Principal: "tasktier", Secret: "sesame"}
+	subject := mesosSubject(t, settings, t.TempDir(), 8000)
+	subject.Outage = func(_ *testing.T, during func()) {
+		s.setDown(true)
+		defer s.setDown(false)
+		during()
+	}
+	anyMesos(t, settings, subject)
+	t.Run("its own endings", func(t *testing.T) { mesosEndings(t, s, subject) })
+	t.Run("the protocol", func(t *testing.T) { mesosProtocol(t, s, subject) })
 }
 
 func (s *standIn) has(l leaf.Launch) (found bool) {

@@ -2,6 +2,7 @@ package backends
 
 import (
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 	"time"
 )
 
-// standIn is a Mesos master and one agent, after scheduler.proto and the master's source. It shares no
+// standIn is a Mesos master and one agent, which answer in the recorded words of a real one. It shares no
 // type with the runner. It runs real processes, and fails the test on a call that a master would refuse.
 type standIn struct {
 	t   *testing.T
@@ -63,8 +64,8 @@ type mesosTask struct {
 }
 
 type mesosUpdate struct {
-	state, reason string
-	uuid          []byte
+	state, reason, message string
+	uuid                   []byte
 }
 
 type (
@@ -126,9 +127,12 @@ type (
 
 func newStandIn(t *testing.T) *standIn {
 	s := &standIn{t: t, dir: t.TempDir(), frameworks: map[string]*framework{}, free: map[string]float64{"cpus": 8, "mem": 4096}}
-	leader := httptest.NewServer(s)
+	routes := http.NewServeMux()
+	routes.Handle("/", s)
+	routes.Handle("/master/", http.StripPrefix("/master", s))
+	leader := httptest.NewServer(routes)
 	follower := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Location", "//"+leader.Listener.Addr().String()+r.URL.Path)
+		w.Header().Set("Location", "//"+leader.Listener.Addr().String()+"/master"+r.URL.Path)
 		w.WriteHeader(http.StatusTemporaryRedirect)
 	}))
 	s.leader, s.follower, s.port = leader.URL, follower.URL, leader.Listener.Addr().(*net.TCPAddr).Port
@@ -183,27 +187,22 @@ func (s *standIn) disconnect(f *framework) {
 	}
 }
 
-func (f *framework) send(format string, args ...any) {
-	if f.events != nil {
-		f.events <- fmt.Sprintf(format, args...)
+func (f *framework) send(event string, h holes) {
+	if h.Framework = f.id; f.events != nil {
+		f.events <- recorded(event, h)
 	}
 }
 
 func (f *framework) tell(task string, u mesosUpdate) {
-	more := ""
+	source := "master"
 	if u.uuid != nil {
-		uuid, _ := json.Marshal(u.uuid)
-		more = `, "uuid": ` + string(uuid)
+		source = "executor"
 	}
-	if u.reason != "" {
-		more += fmt.Sprintf(`, "reason": %q`, u.reason)
-	}
-	f.send(`{"type": "UPDATE", "update": {"status": {"task_id": {"value": %q}, "agent_id": {"value": "a1"}, "state": %q, "timestamp": %.6f%s}}}`,
-		task, u.state, float64(time.Now().UnixMicro())/1e6, more)
+	f.send(source, holes{Task: task, State: u.state, Reason: u.reason, Message: u.message, UUID: base64.StdEncoding.EncodeToString(u.uuid)})
 }
 
-func (f *framework) report(task *mesosTask, state, reason string) {
-	if task.updates = append(task.updates, mesosUpdate{state, reason, []byte(rand.Text()[:16])}); len(task.updates) == 1 {
+func (f *framework) report(task *mesosTask, state, message string) {
+	if task.updates = append(task.updates, mesosUpdate{state, task.reason, message, []byte(rand.Text()[:16])}); len(task.updates) == 1 {
 		f.repeat(task)
 	}
 }
@@ -221,18 +220,11 @@ func (task *mesosTask) signal(signal syscall.Signal) {
 	}
 }
 
-func scalars(cpus, mem float64, more string) string {
-	const one = `{"name": %q, "type": "SCALAR", "scalar": {"value": %v}, "role": "*"%s}, `
-	return fmt.Sprintf("["+one+one+`{"name": "ports", "type": "RANGES", "ranges": {"range": [{"begin": 31000, "end": 32000}]}}]`, "cpus", cpus, more, "mem", mem, more)
-}
-
 func (s *standIn) allocate() {
 	for _, f := range s.frameworks {
 		if s.offered == "" && f.events != nil && !f.suppressed && time.Now().After(f.filtered) {
 			s.offered, s.offeredTo = rand.Text(), f
-			f.send(`{"type": "OFFERS", "offers": {"offers": [{"id": {"value": %q}, "agent_id": {"value": "a1"}, "hostname": "127.0.0.1",
-"url": {"scheme": "http", "address": {"hostname": "127.0.0.1", "port": %d}, "path": "/slave(1)"}, "resources": %s}]}}`,
-				s.offered, s.port, scalars(s.free["cpus"], s.free["mem"], `, "allocation_info": {"role": "batch"}`))
+			f.send("offers", holes{Offer: s.offered, Port: s.port, CPUs: s.free["cpus"], Mem: s.free["mem"]})
 		}
 	}
 }
@@ -256,12 +248,16 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case s.down:
 		http.Error(w, "No leader elected", http.StatusServiceUnavailable)
 	case r.URL.Path == "/api/v1" && c.Type == "GET_AGENTS":
-		fmt.Fprintf(w, `{"type": "GET_AGENTS", "get_agents": {"agents": [{"active": true, "total_resources": %s}, {"active": false, "total_resources": %[1]s}]}}`, scalars(8, 4096, ""))
+		fmt.Fprint(w, recorded("agents", holes{Port: s.port}))
 	case c.Type == "SUBSCRIBE":
 		s.subscribe(w, r, c)
 		return
-	case f == nil || f.stream == "" || f.stream != r.Header.Get("Mesos-Stream-Id"):
+	case f == nil || f.removed:
+		http.Error(w, "Framework cannot be found", http.StatusBadRequest)
+	case f.stream == "":
 		http.Error(w, "Framework is not subscribed", http.StatusForbidden)
+	case f.stream != r.Header.Get("Mesos-Stream-Id"):
+		http.Error(w, "The stream ID included in this request didn't match", http.StatusBadRequest)
 	default:
 		s.carryOut(f, c)
 		w.WriteHeader(http.StatusAccepted)
@@ -282,21 +278,22 @@ func (s *standIn) subscribe(w http.ResponseWriter, r *http.Request, c mesosCall)
 		f = &framework{id: info.ID.Value, tasks: map[string]*mesosTask{}}
 		s.frameworks[f.id] = f
 	}
-	f.send(`{"type": "ERROR", "error": {"message": "Framework failed over"}}`)
+	f.send("failed over", holes{})
 	s.disconnect(f)
 	events := make(chan string, 4096)
 	f.events, f.stream, f.suppressed = events, rand.Text(), slices.Contains(c.Subscribe.Suppressed, "batch")
 	if w.Header().Set("Mesos-Stream-Id", f.stream); f.removed {
-		f.send(`{"type": "ERROR", "error": {"message": "Framework has been removed"}}`)
+		f.send("removed", holes{})
 		s.disconnect(f)
 	}
-	f.send(`{"type": "SUBSCRIBED", "subscribed": {"framework_id": {"value": %q}, "heartbeat_interval_seconds": 15}}`, f.id)
+	f.send("subscribed", holes{})
+	f.send("heartbeat", holes{})
 	for _, task := range f.tasks {
 		f.repeat(task)
 	}
 	s.mu.Unlock()
 	for open := true; open; {
-		e := `{"type": "HEARTBEAT"}`
+		e := recorded("heartbeat", holes{})
 		select {
 		case e, open = <-events:
 		case <-time.After(15 * time.Second):
@@ -352,16 +349,16 @@ func (s *standIn) carryOut(f *framework, c mesosCall) {
 }
 
 func (f *framework) reconcile(ref mesosRef) {
-	state := "TASK_UNKNOWN"
+	state, message := "TASK_UNKNOWN", "Task is unknown"
 	switch task := f.tasks[ref.Task.Value]; {
 	case task != nil && task.unreachable:
-		state = "TASK_UNREACHABLE"
+		state, message = "TASK_UNREACHABLE", "Task is unreachable"
 	case task != nil:
-		state = task.state
+		state, message = task.state, "Latest task state"
 	case ref.Agent.Value == "a1":
-		state = "TASK_GONE"
+		state, message = "TASK_GONE", "Task is unknown to the agent"
 	}
-	f.tell(ref.Task.Value, mesosUpdate{state: state, reason: "REASON_RECONCILIATION"})
+	f.tell(ref.Task.Value, mesosUpdate{state: state, reason: "REASON_RECONCILIATION", message: "Reconciliation: " + message})
 }
 
 // answer's filter is at most brief, since a real one does not hold back resources that have grown.
@@ -373,7 +370,7 @@ func (s *standIn) answer(f *framework, a mesosAnswer) {
 			if s.rescind = false; valid && operation.Type == "LAUNCH" {
 				s.launch(f, l)
 			} else {
-				f.tell(l.Task.Value, mesosUpdate{state: "TASK_DROPPED", reason: "REASON_INVALID_OFFERS"})
+				f.tell(l.Task.Value, mesosUpdate{state: "TASK_DROPPED", reason: "REASON_INVALID_OFFERS", message: "Task launched with invalid offers"})
 			}
 		}
 	}
@@ -409,15 +406,15 @@ func (s *standIn) launch(f *framework, l mesosLaunch) {
 		err := cmd.Wait()
 		s.locked(func() {
 			task.signal(syscall.SIGKILL)
-			state := "TASK_FINISHED"
+			state, message := "TASK_FINISHED", fmt.Sprint("Command exited with status ", cmd.ProcessState.ExitCode())
 			if task.killed {
-				state = "TASK_KILLED"
+				state, message = "TASK_KILLED", "Command terminated with signal Terminated"
 			} else if err != nil {
 				state = "TASK_FAILED"
 			}
 			task.pid = 0
 			hold(-1)
-			f.report(task, state, task.reason)
+			f.report(task, state, message)
 		})
 	})
 }
