@@ -34,7 +34,8 @@ func (b bill) Ended(p *Process) {
 }
 
 // checkUsage holds each coordinator's usage to what the machines ran. Only an attempt whose end was
-// lost with its node may be an estimate, and that is out by no more than the faults last.
+// lost with its node may be an estimate, and that is out by no more than the faults last and the
+// wait to give it up.
 func (s *Storm) checkUsage() {
 	charged := map[string]task.Usage{}
 	for _, d := range s.coordinators {
@@ -55,7 +56,7 @@ func (s *Storm) checkUsage() {
 			truth = &ran{}
 		}
 		const mostCores = 3
-		margin := truth.coreSeconds/100 + 1e-5 + float64(line.Estimated)*mostCores*(2*stormLength).Seconds()
+		margin := truth.coreSeconds/100 + 1e-5 + float64(line.Estimated)*mostCores*(stormLength+calmAfter+s.LostAfter+s.ForgetAfter).Seconds()
 		// A launch that fails, or is ended while it prepares or holds, is an attempt with no process.
 		counted := line.Attempts == truth.processes || (line.Attempts > truth.processes && (!s.Mild || sub.prepares()))
 		if !counted || math.Abs(line.Seconds["cpu"]-truth.coreSeconds) > margin || (s.Mild && line.Estimated > 0) {

@@ -16,8 +16,10 @@ type refusals struct {
 type refuser struct {
 	*Daemon
 	id string
-	// to is who was refused. After a change of parent, the attempt may rightly come again by another way.
-	to *Daemon
+	// to is who was refused, and toID its identity then. The attempt may rightly come again by another way,
+	// after a change of parent, or from a parent that was restored.
+	to   *Daemon
+	toID string
 }
 
 func newRefusals() refusals {
@@ -26,7 +28,7 @@ func newRefusals() refusals {
 
 func (w *World) noteRefusal(by, to *Daemon, attempt string) {
 	if !w.Large {
-		w.refusals.by[attempt] = append(w.refusals.by[attempt], refuser{by, by.Peer.ID, to})
+		w.refusals.by[attempt] = append(w.refusals.by[attempt], refuser{by, by.Peer.ID, to, to.Peer.ID})
 		w.checkRefusals(attempt)
 	}
 }
@@ -47,7 +49,7 @@ func (w *World) checkRefusals(attempt string) {
 		// The path is of the tree as it was when the attempt came down.
 		path := strings.Split(p.Env["TASK_PATH"], "/")
 		at := slices.Index(path, by.Peer.Name)
-		if by.id == by.Peer.ID && (at == 0 || (at > 0 && path[at-1] == by.to.Peer.Name)) {
+		if by.id == by.Peer.ID && by.toID == by.to.Peer.ID && (at == 0 || (at > 0 && path[at-1] == by.to.Peer.Name)) {
 			w.Violate("%s has refused an attempt of %s that starts on %s", by.Peer.Name, p.Task(), p.Node.Peer.Name)
 		}
 	}
