@@ -95,7 +95,8 @@ func (b *bench) preempt(ctx context.Context) error {
 				return err
 			}
 			idle.add(start)
-			full, err := t.fill(ctx, slots)
+			// A task that is preempted again and again backs off, so others must be ready to take its place.
+			full, err := t.fill(ctx, slots, n)
 			if err != nil {
 				return err
 			}

@@ -40,9 +40,9 @@ func (t *tree) runJob(ctx context.Context, spec task.Job) (time.Duration, error)
 	return time.Since(began), err
 }
 
-// fill starts n sleepers, and returns a function that waits until all of them run.
-func (t *tree) fill(ctx context.Context, n int) (full func() error, err error) {
-	job, err := t.SubmitJob(ctx, array(n, sleeper))
+// fill submits n sleepers and some spare ones, and returns a function that waits until n of them run.
+func (t *tree) fill(ctx context.Context, n, spare int) (full func() error, err error) {
+	job, err := t.SubmitJob(ctx, array(n+spare, sleeper))
 	return func() error {
 		return await(ctx, func() (bool, error) {
 			status, err := t.Job(ctx, job.ID)

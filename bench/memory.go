@@ -60,7 +60,7 @@ func (b *bench) memory(ctx context.Context) error {
 
 // peonMemory fills the tree, and returns the mean PSS of its tasks' parents.
 func (t *tree) peonMemory(ctx context.Context) (float64, error) {
-	full, err := t.fill(ctx, peons)
+	full, err := t.fill(ctx, peons, 0)
 	if err == nil {
 		err = full()
 	}
