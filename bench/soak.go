@@ -12,8 +12,8 @@ import (
 	"syscall"
 )
 
-// laps is how many times the history is filled.
-const laps = 10
+// laps is how many times the history is filled: enough for every log to be compacted several times.
+const laps = 30
 
 // soak runs jobs, since an id that a user gave is kept for ten minutes whatever history.max says.
 // Its tasks print, so that each leaves a file to be removed.
