@@ -13,7 +13,7 @@ import (
 
 const (
 	// movesPerTurn keeps a turn, and its commit, short.
-	movesPerTurn = 4096
+	movesPerTurn = 1024
 	// wakeEvery paces the passes that only wake lines, of which a user may have thousands.
 	wakeEvery = 2 * time.Millisecond
 	// A user with more lines than fewLines is not offered again, on a mere chance, what was found unsatisfiable.
