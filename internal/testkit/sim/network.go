@@ -153,6 +153,7 @@ func (l *Link) narrate(from *Daemon, m *tier.Message) {
 				w.Violate("%s has two offers of one attempt of %s, and its end voids only one", from.Peer.Name, o.Task)
 			}
 			l.names[o.ID], offered[o.ID] = o.Task, true
+			w.refusals.asked[offerTo{o.ID, l.Below.Peer.ID}] = true
 			w.Tell("%s offers %s to %s%s", from.Peer.Name, o.Task, l.Below.Peer.Name, [...]string{"", "", ", to reserve", ", to preempt"}[o.Mode])
 		}
 	}

@@ -10,7 +10,11 @@ import (
 type refusals struct {
 	by      map[string][]refuser
 	started map[string]*Process
+	// asked has the offers. A restored branch repeats refusals of its former identity, which answer none.
+	asked map[offerTo]bool
 }
+
+type offerTo struct{ attempt, identity string }
 
 // refuser is a daemon, and the identity in which it gave its word. One that is wiped is not held to it.
 type refuser struct {
@@ -23,11 +27,11 @@ type refuser struct {
 }
 
 func newRefusals() refusals {
-	return refusals{by: map[string][]refuser{}, started: map[string]*Process{}}
+	return refusals{by: map[string][]refuser{}, started: map[string]*Process{}, asked: map[offerTo]bool{}}
 }
 
 func (w *World) noteRefusal(by, to *Daemon, attempt string) {
-	if !w.Large {
+	if w.refusals.asked[offerTo{attempt, by.Peer.ID}] {
 		w.refusals.by[attempt] = append(w.refusals.by[attempt], refuser{by, by.Peer.ID, to, to.Peer.ID})
 		w.checkRefusals(attempt)
 	}
