@@ -205,14 +205,20 @@ func (c *Core) refuse(a *attempt, r *placement.Request) {
 		return
 	}
 	full := a.Local.Full || placement.CanGrow(r, c.summarise().Profile)
-	lacking := map[string]int{}
+	lacking, inactive := map[string]int{}, 0
 	for _, child := range c.children.All() {
 		if slices.Contains(a.Local.Tried, child.Peer.ID) {
 			continue
 		}
 		v := c.filter(a, r, child)
 		full = full || v.Reason == task.ReasonInsufficientResources
-		lacking[v.Lacks] += max(child.View.Profile.Nodes, 1)
+		p := child.View.Profile
+		nodes := max(p.Nodes, 1)
+		if v.Reason == task.ReasonInsufficientResources && p.Active > 0 {
+			// A node that takes no work may have room to spare.
+			nodes, inactive = p.Active, inactive+p.Nodes-p.Active
+		}
+		lacking[v.Lacks] += nodes
 		a.NoteRefusals(task.Refusal{Path: a.Work.Path + "/" + child.Peer.Name, Reason: v.Reason, Message: "lacks " + v.Lacks})
 	}
 	var parts []string
@@ -222,6 +228,9 @@ func (c *Core) refuse(a *attempt, r *placement.Request) {
 	}
 	for _, what := range slices.Sorted(maps.Keys(lacking)) {
 		parts = append(parts, summary.Lacking(lacking[what], what))
+	}
+	if inactive > 0 {
+		parts = append(parts, fmt.Sprintf("%d draining, benched or unreachable", inactive))
 	}
 	if len(parts) == 0 {
 		parts = append(parts, c.settings.Name+" has no nodes")

@@ -109,7 +109,7 @@ func (s *Scheduler) examine(l *line, name string) finding {
 	case !v.OK() && !refusedForGood && r.Node != "":
 		return finding{reason: v.Reason, note: child.DescribePinned(&r, v)}
 	case !v.OK() && !refusedForGood:
-		return finding{reason: v.Reason, lacking: countLacking(cl, child, v.Lacks), note: stateNote(child)}
+		return finding{reason: v.Reason, lacking: countLacking(cl, child, v.Reason, v.Lacks), note: stateNote(child)}
 	case b != nil:
 		return finding{reason: b.reason, note: strings.TrimPrefix(b.message, "needs "+r.Needs.String()+"; ")}
 	case yields(cl, child):
@@ -121,7 +121,7 @@ func (s *Scheduler) examine(l *line, name string) finding {
 }
 
 // countLacking puts each node under one heading: a label that it lacks, or else what the tier does.
-func countLacking(cl *class, child *downlink.Child, lacks string) map[string]int {
+func countLacking(cl *class, child *downlink.Child, reason task.Reason, lacks string) map[string]int {
 	p := child.View.Profile
 	lacking, suited := map[string]int{}, p.Nodes
 	for _, name := range slices.Sorted(maps.Keys(cl.request.Require)) {
@@ -130,7 +130,11 @@ func countLacking(cl *class, child *downlink.Child, lacks string) map[string]int
 			lacking[label], suited = suited-have, have
 		}
 	}
-	if p.Active > 0 || lacks != "an active node" {
+	switch {
+	case reason == task.ReasonInsufficientResources:
+		// A node that takes no work may have room to spare, and stateNote counts it.
+		lacking[lacks] += min(suited, p.Active)
+	case p.Active > 0 || lacks != "an active node":
 		lacking[lacks] += suited
 	}
 	return lacking
