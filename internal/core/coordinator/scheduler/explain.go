@@ -130,13 +130,11 @@ func countLacking(cl *class, child *downlink.Child, reason task.Reason, lacks st
 			lacking[label], suited = suited-have, have
 		}
 	}
-	switch {
-	case reason == task.ReasonInsufficientResources:
+	if reason == task.ReasonInsufficientResources {
 		// A node that takes no work may have room to spare, and stateNote counts it.
-		lacking[lacks] += min(suited, p.Active)
-	case p.Active > 0 || lacks != "an active node":
-		lacking[lacks] += suited
+		suited = min(suited, p.Active)
 	}
+	lacking[lacks] += suited
 	return lacking
 }
 
