@@ -83,14 +83,14 @@ func TestRealMesos(t *testing.T) {
 		defer tell("start")
 		during()
 	}
-	anyMesos(t, settings, subject)
+	anyMesos(t, settings, subject, urls)
 }
 
-// anyMesos runs what needs no look into the master.
-func anyMesos(t *testing.T, settings mesos.Config, subject conformance.Subject) {
+// anyMesos runs what needs no look into the master. The daemons get urls as their mesos.urls.
+func anyMesos(t *testing.T, settings mesos.Config, subject conformance.Subject, urls string) {
 	t.Run("conformance", func(t *testing.T) { conformance.Run(t, subject) })
 	c := cluster{subject, "mesos", []string{
-		"mesos.urls=" + strings.Join(settings.URLs, ","), "mesos.role=" + settings.Role, "mesos.user=" + settings.User, "mesos.default_memory=64MiB",
+		"mesos.urls=" + urls, "mesos.role=" + settings.Role, "mesos.user=" + settings.User, "mesos.default_memory=64MiB",
 	}}
 	if settings.Secret != "" {
 		secret := filepath.Join(t.TempDir(), "secret")
@@ -136,7 +136,7 @@ func TestMesos(t *testing.T) {
 		defer s.setDown(false)
 		during()
 	}
-	anyMesos(t, settings, subject)
+	anyMesos(t, settings, subject, s.follower+","+s.leader)
 	t.Run("its own endings", func(t *testing.T) { mesosEndings(t, s, subject) })
 	t.Run("the protocol", func(t *testing.T) { mesosProtocol(t, s, subject) })
 }
