@@ -59,7 +59,10 @@ func lostCalls(t *testing.T, s Subject) {
 	r.Remove(leaf.Remove{Attempt: dropped.Attempt})
 	m, err := s.Connect(r.Owner)
 	r.check(err)
-	r.check(m.Create(t.Context(), managed.Work{Launch: dropped}))
+	r.faults.arriving.Lock()
+	err = m.Create(t.Context(), managed.Work{Launch: dropped})
+	r.faults.arriving.Unlock()
+	r.check(err)
 	r.Until("the latecomer is ended", func() bool { return r.units(managed.State.Live) == 0 })
 }
 

@@ -281,6 +281,9 @@ func (r *Rig) Output(l leaf.Launch, stream runner.Stream) string {
 type faults struct {
 	loseReplies, loseRequests atomic.Bool
 	creates                   atomic.Int64
+	// arriving is held while a test makes a unit behind the runner's back. A request that comes late was
+	// prepared long before, so no release can take its files while they are written.
+	arriving sync.RWMutex
 }
 
 type faulty struct {
@@ -296,6 +299,12 @@ func (f faulty) Create(ctx context.Context, w managed.Work) (err error) {
 		err = errors.New("the connection was cut")
 	}
 	return err
+}
+
+func (f faulty) Release(ctx context.Context, u managed.Unit) error {
+	f.arriving.RLock()
+	defer f.arriving.RUnlock()
+	return f.Manager.Release(ctx, u)
 }
 
 func (f faulty) Watch(ctx context.Context, changed func()) {
