@@ -282,7 +282,7 @@ type faults struct {
 	loseReplies, loseRequests atomic.Bool
 	creates                   atomic.Int64
 	// arriving is held while a test makes a unit behind the runner's back. A request that comes late was
-	// prepared long before, so no release can take its files while they are written.
+	// prepared long before, so no removal can take its files while they are written.
 	arriving sync.RWMutex
 }
 
@@ -301,12 +301,6 @@ func (f faulty) Create(ctx context.Context, w managed.Work) (err error) {
 	return err
 }
 
-func (f faulty) Release(ctx context.Context, u managed.Unit) error {
-	f.arriving.RLock()
-	defer f.arriving.RUnlock()
-	return f.Manager.Release(ctx, u)
-}
-
 func (f faulty) Watch(ctx context.Context, changed func()) {
 	if watcher, is := f.Manager.(managed.Watcher); is {
 		watcher.Watch(ctx, changed)
@@ -314,6 +308,8 @@ func (f faulty) Watch(ctx context.Context, changed func()) {
 }
 
 func (f faulty) Remove(name string) error {
+	f.arriving.RLock()
+	defer f.arriving.RUnlock()
 	if remover, is := f.Manager.(managed.Remover); is {
 		return remover.Remove(name)
 	}
