@@ -98,7 +98,8 @@ func newGroup(t testing.TB, size int, secure bool) *group {
 	return g
 }
 
-// startGroup returns a running group whose one record is a=1.
+// startGroup returns a running group whose one record is a=1. A commit waits only for a quorum; here
+// every replica has the record, so that a test may pick any of them to survive.
 func startGroup(t testing.TB, size int) *group {
 	g := newGroup(t, size, false)
 	for _, h := range g.hosts {
@@ -106,6 +107,9 @@ func startGroup(t testing.TB, size int) *group {
 	}
 	g.commit(put("a", "1"))
 	g.settle(size)
+	for _, h := range g.hosts {
+		eventually(t, "every replica has the record", func() bool { return len(must(h.records(h.last()))) == 1 })
+	}
 	return g
 }
 
