@@ -49,14 +49,15 @@ func TestRecordsLevelOffUnderEndlessLoad(t *testing.T) {
 	}
 }
 
+func heap() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
 // BenchmarkWaitingJob reports what a job of a million tasks adds to the heap while it waits.
 func BenchmarkWaitingJob(b *testing.B) {
-	heap := func() float64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc)
-	}
 	for b.Loop() {
 		w := sim.New(1)
 		c := w.Coordinator("c", nil, zone(w, nil, 0, 0))
@@ -65,6 +66,27 @@ func BenchmarkWaitingJob(b *testing.B) {
 		c.SubmitJob(array("j", 1_000_000, task.Spec{Command: sim.Command(time.Hour)}))
 		w.Run(time.Minute)
 		b.ReportMetric((heap()-before)/1024, "KiB")
+		runtime.KeepAlive(w)
+	}
+}
+
+// BenchmarkFinishedJobs reports what a task leaves in the heap once it has left the history, while its job has not.
+func BenchmarkFinishedJobs(b *testing.B) {
+	const size, jobs = 3000, 40
+	for b.Loop() {
+		w := sim.New(1)
+		w.Large, w.History = true, tier.History{Keep: 24 * time.Hour, Max: size}
+		c := w.Coordinator("c", nil, zone(w, nil, 4, 256))
+		w.Run(time.Second)
+		after := func() float64 {
+			for range jobs {
+				c.SubmitJob(array("", size, task.Spec{Command: sim.Command(time.Second)}))
+				w.Run(10 * time.Second)
+			}
+			return heap()
+		}
+		before := after()
+		b.ReportMetric((after()-before)/(size*jobs), "B/task")
 		runtime.KeepAlive(w)
 	}
 }

@@ -91,7 +91,12 @@ func (s *stage) Restored(t *scheduler.Task) {
 }
 
 // Forget implements scheduler.Owner.
-func (s *stage) Forget(t *scheduler.Task) { delete(s.tasks, t.Index) }
+func (s *stage) Forget(t *scheduler.Task) {
+	// A map never gives back its room, and a job may long outlive its tasks.
+	if delete(s.tasks, t.Index); len(s.tasks) == 0 {
+		s.tasks = map[int]*scheduler.Task{}
+	}
+}
 
 // Name implements catalog.Series.
 func (s *stage) Name() string { return s.job.ID + "." + s.Spec.Name }

@@ -46,6 +46,7 @@ func (m *Manager) settle(s *stage) {
 	if s.active == 0 && (s.Rest != nil || (s.Sealed && s.satisfied && s.Unmade() == 0)) {
 		s.Outcome = s.outcome()
 		s.Outcome.FinishedAt = m.j.Now
+		s.shed()
 		m.saveStanding(s)
 		m.markOver(s)
 		m.concludeJob(s.job)
@@ -55,6 +56,14 @@ func (m *Manager) settle(s *stage) {
 		for _, follower := range slices.Concat(s.followers, s.pairedFollowers) {
 			m.unsettle(follower)
 		}
+	}
+}
+
+// shed lets go of what grew with a stage's tasks, and has no use now that all have ended.
+func (s *stage) shed() {
+	s.unended, s.orphans = nil, nil
+	for _, f := range s.feeds {
+		f.indices = nil
 	}
 }
 
