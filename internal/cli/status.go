@@ -109,7 +109,7 @@ func refusalTable(s task.Status) *table {
 	if len(s.Refusals) == 0 {
 		return nil
 	}
-	t := newTable("REFUSED BY", "REASON")
+	t := newTable("LAST REFUSED BY", "REASON")
 	for _, r := range s.Refusals {
 		t.add(r.Path, because(r.Reason, r.Message))
 	}

@@ -125,7 +125,11 @@ func (s *Scheduler) Status(t *Task) task.Status {
 	if t.Progress != nil {
 		status.Version, status.Refusals, status.Attempts = t.Version, t.Refusals, s.AttemptsOf(t)
 	}
-	if t.Queued() && len(status.Refusals) == 0 && status.Reason != task.ReasonStarting && status.Reason != task.ReasonQuota {
+	switch reason := status.Reason; {
+	case reason == task.ReasonHeld || reason == task.ReasonQuota || reason == task.ReasonLock:
+		// No tier is asked meanwhile, so what one said earlier would stand long after it was true.
+		status.Refusals = nil
+	case t.Queued() && len(status.Refusals) == 0 && reason != task.ReasonStarting:
 		status.Refusals = s.explain(t.place.Line).refusals
 	}
 	return status
