@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -162,5 +163,28 @@ func TestPackingFollowsNoLinkAndOpensNoPipe(t *testing.T) {
 	packer.Unfit = func(name, _ string) error { unfit = append(unfit, name); return nil }
 	if check(t, packer.Add(rootAt(t, outer+"/in"), ".", ".")); strings.Join(unfit, " ") != "link pipe" || out.Len() > 0 {
 		t.Errorf("left out %q, and packed %d bytes", unfit, out.Len())
+	}
+}
+
+func TestPlaceCopiesAWholeFileOrNone(t *testing.T) {
+	want := bytes.Repeat([]byte("0123456"), placeStride/5)
+	source := filepath.Join(t.TempDir(), "source")
+	check(t, os.WriteFile(source, want, 0o600))
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for name, c := range map[string]struct {
+		ctx     context.Context
+		lacking int
+		err     error
+	}{"whole": {t.Context(), 0, nil}, "cut short": {t.Context(), 1, io.EOF}, "cancelled": {cancelled, 0, context.Canceled}} {
+		from, openErr := os.Open(source)
+		root, rootErr := os.OpenRoot(t.TempDir())
+		check(t, openErr, rootErr)
+		err := Place(c.ctx, from, int64(len(want)+c.lacking), root, "data/a", Options{})
+		got, readErr := root.ReadFile("data/a")
+		if !errors.Is(err, c.err) || (err == nil && !bytes.Equal(got, want)) || (err != nil && !errors.Is(readErr, fs.ErrNotExist)) {
+			t.Errorf("%s: gave %v, and left %d bytes of %d", name, err, len(got), len(want))
+		}
+		check(t, from.Close(), root.Close())
 	}
 }

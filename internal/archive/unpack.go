@@ -29,6 +29,8 @@ const (
 	// maxOverhead bounds what is read beside the files' contents, such as headers that follow each other without end.
 	maxOverhead = MaxEntries * 2048
 	maxName     = 4096
+	// placeStride is how much of a file is copied between looks at whether it is still wanted.
+	placeStride = 16 << 20
 )
 
 // Options says how to unpack. Its zero value will do.
@@ -75,7 +77,7 @@ func Unpack(ctx context.Context, from io.Reader, root *os.Root, options Options)
 		case err != nil && !errors.Is(err, tar.ErrInsecurePath):
 			err = damaged(err)
 		default:
-			err = u.add(header, entries)
+			err = u.add(header, func(to *os.File) error { return extract(to, entries, header.Size) })
 		}
 		if ctx.Err() != nil {
 			return u.totals, ctx.Err()
@@ -86,11 +88,36 @@ func Unpack(ctx context.Context, from io.Reader, root *os.Root, options Options)
 	}
 }
 
-// Place writes one file into root, as Unpack would if a tar held it.
-func Place(ctx context.Context, from io.Reader, size int64, root *os.Root, name string, options Options) error {
+// Place copies one file into root, as Unpack would if a tar held it. The kernel does the copying, and
+// shares the blocks where the file system can.
+func Place(ctx context.Context, from *os.File, size int64, root *os.Root, name string, options Options) error {
 	u := unpacker{root: root, Options: options}
 	defer u.leave()
-	return u.add(&tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: 0o644}, interruptible{ctx, from})
+	return u.add(&tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: 0o644}, func(to *os.File) error {
+		for left := size; left > 0 && ctx.Err() == nil; left -= placeStride {
+			if _, err := io.CopyN(to, from, min(left, placeStride)); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	})
+}
+
+// extract writes an entry's contents, and tells the archive's errors from the disk's.
+func extract(to *os.File, contents io.Reader, size int64) error {
+	buffer := buffers.Get().(*[256 << 10]byte)
+	defer buffers.Put(buffer)
+	for left := size; left > 0; {
+		n, err := io.ReadFull(contents, buffer[:min(left, int64(len(buffer)))])
+		if err != nil {
+			return damaged(err)
+		}
+		if _, err := to.Write(buffer[:n]); err != nil {
+			return err
+		}
+		left -= int64(n)
+	}
+	return nil
 }
 
 func damaged(err error) error {
@@ -124,6 +151,9 @@ func (r interruptible) Read(p []byte) (int, error) {
 	return r.Reader.Read(p)
 }
 
+// writer gives a new file its contents.
+type writer func(to *os.File) error
+
 type unpacker struct {
 	Options
 	root    *os.Root
@@ -154,7 +184,7 @@ func (u *unpacker) count() error {
 	return nil
 }
 
-func (u *unpacker) add(header *tar.Header, contents io.Reader) error {
+func (u *unpacker) add(header *tar.Header, contents writer) error {
 	if err := u.count(); err != nil || header.Typeflag == tar.TypeXGlobalHeader {
 		return err
 	}
@@ -198,7 +228,7 @@ func (u *unpacker) add(header *tar.Header, contents io.Reader) error {
 }
 
 // make makes a file or a link, unless its name is taken.
-func (u *unpacker) make(dir *os.Root, base string, header *tar.Header, contents io.Reader) error {
+func (u *unpacker) make(dir *os.Root, base string, header *tar.Header, contents writer) error {
 	switch header.Typeflag {
 	case tar.TypeSymlink:
 		if err := dir.Symlink(header.Linkname, base); err != nil {
@@ -234,18 +264,9 @@ func (u *unpacker) make(dir *os.Root, base string, header *tar.Header, contents 
 	return dir.Chtimes(base, time.Time{}, header.ModTime)
 }
 
-func (u *unpacker) fill(file *os.File, header *tar.Header, contents io.Reader) error {
-	buffer := buffers.Get().(*[256 << 10]byte)
-	defer buffers.Put(buffer)
-	for left := header.Size; left > 0; {
-		n, err := io.ReadFull(contents, buffer[:min(left, int64(len(buffer)))])
-		if err != nil {
-			return damaged(err)
-		}
-		if _, err := file.Write(buffer[:n]); err != nil {
-			return err
-		}
-		left -= int64(n)
+func (u *unpacker) fill(file *os.File, header *tar.Header, contents writer) error {
+	if err := contents(file); err != nil {
+		return err
 	}
 	u.totals.Bytes += header.Size
 	if u.Owner != nil {

@@ -122,7 +122,7 @@ func (p *preparation) place(ctx context.Context, root *os.Root, wanted task.File
 	defer file.Close()
 	options := archive.Options{Limit: p.Filing.MaxBytes, Owner: p.fileOwner()}
 	if !wanted.Unpack {
-		return archive.Place(ctx, file, file.Size, root, wanted.Path, options)
+		return archive.Place(ctx, file.File, file.Size, root, wanted.Path, options)
 	}
 	options.Under = path.Clean(wanted.Path)
 	_, err = archive.Unpack(ctx, file, root, options)
