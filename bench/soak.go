@@ -8,30 +8,30 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 )
 
-// laps is how many times the history is filled: enough for every log to be compacted several times.
-const laps = 30
+// laps is how many times the history is filled: enough for some tens of bytes left by each task to show.
+const laps = 90
 
 // soak runs jobs, since an id that a user gave is kept for ten minutes whatever history.max says.
 // Its tasks print, so that each leaves a file to be removed.
 func (b *bench) soak(ctx context.Context) error {
 	limit := b.size(3000, 30)
-	var memory, disk, files samples
+	var memory, disk, logs, files samples
 	err := b.withTree(ctx, layout{everywhere: []string{fmt.Sprint("history.max=", limit)}}, func(ctx context.Context, t *tree) error {
 		for range laps {
 			if _, err := t.runArray(ctx, limit, []string{"/bin/echo", "output"}); err != nil {
 				return err
 			}
 			resident, open, memoryErr := t.holdings()
-			used, diskErr := diskUse(t.dir)
+			logged, used, diskErr := diskUse(t.dir)
 			if err := errors.Join(memoryErr, diskErr); err != nil {
 				return err
 			}
 			memory.add(resident / mib)
 			disk.add(used / mib)
+			logs.add(logged / mib / float64(len(t.members)))
 			files.add(float64(open))
 		}
 		return nil
@@ -41,15 +41,14 @@ func (b *bench) soak(ctx context.Context) error {
 	}
 	prefix := fmt.Sprintf("Soak, %d laps of `history.max=%d`: ", laps, limit)
 	for i, s := range []samples{memory, disk, files} {
-		var readings []string
-		for _, x := range s {
-			readings = append(readings, number(x))
-		}
-		// Peaks are compared, since a log grows and is compacted by turns.
-		b.add(prefix+[]string{"memory in MiB", "disk in MiB", "open files"}[i]+", last three laps against the four before",
-			slices.Max(s[laps-3:])/slices.Max(s[laps-7:laps-3]), "×", atMost(1.1), "%s", strings.Join(readings, ", "))
+		// The first third is for the histories, the events and the heaps to fill.
+		middle, last := s[laps/3:2*laps/3].median(), s[2*laps/3:].median()
+		b.add(prefix+[]string{"memory in MiB", "disk in MiB, but for the logs", "open files"}[i]+", last third against the middle",
+			last/middle, "×", atMost(1.1), "medians of %s and %s", number(last), number(middle))
 		prefix = "… "
 	}
+	// A log grows and is compacted by turns, and goes by whole files, so only its bound says anything.
+	b.add("… a daemon's log, at the fullest lap", slices.Max(logs), " MiB", atMost(17), "%v", logs)
 	return nil
 }
 
@@ -66,16 +65,22 @@ func (t *tree) holdings() (memory float64, files int, err error) {
 	return memory, files, nil
 }
 
-func diskUse(dir string) (bytes float64, err error) {
+// diskUse returns the bytes of the stores' logs, and of all else.
+func diskUse(dir string) (logs, rest float64, err error) {
 	err = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		var stat syscall.Stat_t
 		if err == nil {
 			err = syscall.Lstat(path, &stat)
 		}
-		if bytes += float64(stat.Blocks) * 512; errors.Is(err, fs.ErrNotExist) {
+		if filepath.Ext(path) == ".wal" {
+			logs += float64(stat.Blocks) * 512
+		} else {
+			rest += float64(stat.Blocks) * 512
+		}
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		return err
 	})
-	return bytes, err
+	return logs, rest, err
 }
