@@ -25,13 +25,13 @@ func (b *bench) soak(ctx context.Context) error {
 				return err
 			}
 			resident, open, memoryErr := t.holdings()
-			logged, used, diskErr := diskUse(t.dir)
+			largestLog, used, diskErr := diskUse(t.dir)
 			if err := errors.Join(memoryErr, diskErr); err != nil {
 				return err
 			}
 			memory.add(resident / mib)
 			disk.add(used / mib)
-			logs.add(logged / mib / float64(len(t.members)))
+			logs.add(largestLog / mib)
 			files.add(float64(open))
 		}
 		return nil
@@ -48,7 +48,7 @@ func (b *bench) soak(ctx context.Context) error {
 		prefix = "… "
 	}
 	// A log grows and is compacted by turns, and goes by whole files, so only its bound says anything.
-	b.add("… a daemon's log, at the fullest lap", slices.Max(logs), " MiB", atMost(17), "%v", logs)
+	b.add("… the largest log of any daemon", slices.Max(logs), " MiB", atMost(17), "%v", logs)
 	return nil
 }
 
@@ -65,22 +65,24 @@ func (t *tree) holdings() (memory float64, files int, err error) {
 	return memory, files, nil
 }
 
-// diskUse returns the bytes of the stores' logs, and of all else.
-func diskUse(dir string) (logs, rest float64, err error) {
+// diskUse returns the bytes of the largest of the stores' logs, and of all that is no log.
+func diskUse(dir string) (largestLog, rest float64, err error) {
+	logs := map[string]float64{}
 	err = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		var stat syscall.Stat_t
 		if err == nil {
 			err = syscall.Lstat(path, &stat)
 		}
-		if filepath.Ext(path) == ".wal" {
-			logs += float64(stat.Blocks) * 512
+		if bytes, store := float64(stat.Blocks)*512, filepath.Dir(path); filepath.Ext(path) == ".wal" {
+			logs[store] += bytes
+			largestLog = max(largestLog, logs[store])
 		} else {
-			rest += float64(stat.Blocks) * 512
+			rest += bytes
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		return err
 	})
-	return logs, rest, err
+	return largestLog, rest, err
 }
