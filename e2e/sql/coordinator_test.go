@@ -19,8 +19,8 @@ func TestCoordinatorsTablesAndTheTierThatTheyShare(t *testing.T) {
 	tree.Up()
 	harness.Eventually(t, "the second coordinator has both its tiers", func() bool { return len(query(other, "SELECT * FROM nodes").Warnings) == 0 })
 
-	hold(one, "same-id", "n1")
-	hold(other, "same-id", "n2")
+	hold(t, one, "same-id", "n1")
+	hold(t, other, "same-id", "n2")
 	flaky := harness.Shell(`[ $TASK_ATTEMPT = 2 ]`)
 	flaky.ID, flaky.Retries = "flaky", 1
 	other.Run(flaky)

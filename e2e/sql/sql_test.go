@@ -37,12 +37,15 @@ func expect(t *testing.T, d *harness.Daemon, statement, rows string, silent ...s
 	}
 }
 
-// hold starts a task that uses a little CPU time, and then stays.
-func hold(d *harness.Daemon, id, node string) {
-	spec := harness.Shell(`i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; exec sleep 300`)
+// hold starts a task, and returns once it has CPU time and memory to show. The shell stays, and execs
+// nothing: in the midst of an exec the kernel gives a process no memory.
+func hold(t *testing.T, d *harness.Daemon, id, node string) {
+	t.Helper()
+	spec := harness.Shell(`i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; echo held; sleep 300 & wait`)
 	spec.ID, spec.Resources.MilliCPU, spec.Placement = id, 100, &task.Placement{Node: node}
 	spec.Labels = map[string]string{"team": "t-" + node}
 	d.Await(d.Submit(spec), task.Running)
+	harness.Eventually(t, id+" has done its work", func() bool { return d.Output(id) == "held\n" })
 }
 
 func TestATierMastersTables(t *testing.T) {
@@ -54,9 +57,9 @@ func TestATierMastersTables(t *testing.T) {
 	f.Node("n2", harness.Under(azB))
 	f.Start()
 	prod.AwaitNodes(2)
-	hold(prod, "top", "n1")
-	hold(azB, "middle", "n2")
-	hold(n1, "bottom", "n1")
+	hold(t, prod, "top", "n1")
+	hold(t, azB, "middle", "n2")
+	hold(t, n1, "bottom", "n1")
 	secret := harness.Shell("exit 3")
 	secret.ID, secret.Env = "failed", map[string]string{"KEY": "hush-env"}
 	secret.Notify = &task.Notify{URL: n1.URL + "/healthz", Token: "hush-token"}
@@ -111,7 +114,7 @@ func TestTasksOfANodeThatChangedItsParentAreListedOnce(t *testing.T) {
 	node := f.Node("n1", harness.Under(old))
 	f.Start()
 	prod.AwaitNodes(1)
-	hold(prod, "stays", "n1")
+	hold(t, prod, "stays", "n1")
 	node.Set(harness.Under(next))
 	node.Restart()
 	next.AwaitNodes(1)
