@@ -84,6 +84,10 @@ func (c *Client) converse(ctx context.Context, r request, streams Command) (last
 	ws.SetReadLimit(console.MaxMessageBytes)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	// A size that waits already goes first, or keys that were typed ahead would meet the old one.
+	if len(streams.Resizes) > 0 {
+		_ = sendSize(ctx, ws, <-streams.Resizes) // A broken connection is for the reader to find.
+	}
 	go sendSizes(ctx, ws, streams.Resizes)
 	if streams.Stdin != nil {
 		go func() {
@@ -139,13 +143,17 @@ func sendSizes(ctx context.Context, ws *websocket.Conn, sizes <-chan TerminalSiz
 	for {
 		select {
 		case size, open := <-sizes:
-			if !open || wsjson.Write(ctx, ws, console.Control{Rows: size.Rows, Cols: size.Cols}) != nil {
+			if !open || sendSize(ctx, ws, size) != nil {
 				return
 			}
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+func sendSize(ctx context.Context, ws *websocket.Conn, size TerminalSize) error {
+	return wsjson.Write(ctx, ws, console.Control{Rows: size.Rows, Cols: size.Cols})
 }
 
 // TaskFiles returns a tar of a path in a task's directory, running or finished, which the caller must
