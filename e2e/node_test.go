@@ -132,7 +132,7 @@ func TestANodeHoldsTasksToTheirLimits(t *testing.T) {
 func TestANodeHoldsTasksToTheirMemory(t *testing.T) {
 	t.Parallel()
 	node := harness.New(t).Node("n1").Start()
-	greedy := harness.Shell("dd if=/dev/zero of=/dev/null bs=64M count=1")
+	greedy := harness.Shell("dd if=/dev/zero of=/dev/null iflag=fullblock bs=64M count=1")
 	greedy.Resources.Memory = 512 << 20
 	equal(t, "it has usage figures", node.Run(greedy).PeakRSSBytes >= 64<<20, true)
 	if strings.Contains(node.Log(), "without some or all cgroups") {

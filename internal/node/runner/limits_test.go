@@ -80,7 +80,7 @@ func TestMemoryLimitAndCPUWeight(t *testing.T) {
 	t.Parallel()
 	n := newRig(t, Config{})
 	greedy := func(id string, limit int64) leaf.Launch {
-		l := shell(id, "dd if=/dev/zero of=/dev/null bs=48M count=1")
+		l := shell(id, "dd if=/dev/zero of=/dev/null iflag=fullblock bs=48M count=1")
 		l.Resources.Memory = limit
 		return l
 	}
