@@ -41,13 +41,14 @@ func TestTheShippedCoordinatorsShareTheShippedTree(t *testing.T) {
 	}
 
 	// The node has room for one task, which each coordinator in turn takes from the one before.
-	realtime, batch, staging := coordinator("realtime", "realtime"), coordinator("batch", "batch"), coordinator("staging", "staging")
+	batch, staging := coordinator("batch", "batch"), coordinator("staging", "staging")
 	untilEvicted := harness.Shell(`test "$TASK_ATTEMPT" != 1 || exec sleep 600`)
 	stagingTask := staging.Submit(untilEvicted)
 	staging.Await(stagingTask, task.Running)
 	batchTask := batch.Submit(untilEvicted)
 	batch.Await(batchTask, task.Running)
-	query := realtime.Run(task.Spec{Command: []string{"true"}, Labels: map[string]string{"kind": "query"}})
+	// A query does not wait, so its coordinator starts only now: it must not go by a summary from amid that eviction.
+	query := coordinator("realtime", "realtime").Run(task.Spec{Command: []string{"true"}, Labels: map[string]string{"kind": "query"}})
 	if query.Route != "query" {
 		t.Errorf("the query took the route %q", query.Route)
 	}
