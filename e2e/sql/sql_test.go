@@ -120,6 +120,7 @@ func TestTasksOfANodeThatChangedItsParentAreListedOnce(t *testing.T) {
 	next.AwaitNodes(1)
 	harness.Eventually(t, "prod hears from the new parent", func() bool { return len(query(prod, "SELECT 1 FROM nodes WHERE path = 'prod/next/n1'").Rows) == 1 })
 	harness.Eventually(t, "the former parent misses the node", func() bool { return len(query(old, "SELECT 1 FROM nodes").Warnings) == 1 })
+	harness.Eventually(t, "the node has found its task again", func() bool { return len(query(node, "SELECT 1 FROM tasks WHERE state = 'RUNNING'").Rows) == 1 })
 	expect(t, next, "SELECT task_id, path FROM tasks", "[[stays next/n1]]")
 	expect(t, prod, "SELECT task_id, path FROM tasks", "[[stays prod/next/n1]]", "prod/old/n1")
 }
