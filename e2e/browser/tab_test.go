@@ -36,7 +36,12 @@ type tab struct {
 
 func newTab(t *testing.T, base string) *tab {
 	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU,
+	// Chromium leaves a socket's directory behind. The path of t.TempDir is too long for a socket.
+	scratch, err := os.MkdirTemp("", "tab-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.Env("TMPDIR="+scratch),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	allocator, free := chromedp.NewExecAllocator(context.Background(), options...)
@@ -46,6 +51,7 @@ func newTab(t *testing.T, base string) *tab {
 		cancel()
 		free()
 		listening.Wait()
+		_ = os.RemoveAll(scratch) // A helper process that is still ending may add to it.
 	})
 	if err := chromedp.Do(ctx, chromedp.EmulateViewport(1360, 860)); err != nil {
 		t.Fatalf("starting Chromium, which must be on PATH: %v", err)

@@ -138,7 +138,8 @@ func TestDamagedSnapshotIsNamed(t *testing.T) {
 // child reruns the current test in a process of its own, which finds its directory in STORE_CHILD.
 func child(t *testing.T, path string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.timeout=2m", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
-	cmd.Env = append(os.Environ(), "STORE_CHILD="+path)
+	// A child that is killed cannot remove its own temporary directory.
+	cmd.Env = append(os.Environ(), "STORE_CHILD="+path, "TMPDIR="+t.TempDir())
 	return cmd
 }
 
