@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,6 +30,8 @@ import (
 type adoption struct {
 	// unsettled counts the peons of which it is not yet known what they hold.
 	unsettled int
+	// progress is closed, and replaced, whenever that count falls.
+	progress chan struct{}
 	// doubt, unless empty, says why a record may be missing.
 	doubt string
 	swept bool
@@ -84,7 +87,7 @@ func (r *Runner) checkOwn(p *peon) error {
 func (r *Runner) adoptPeons(found []*peon) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.adoption.unsettled = len(found)
+	r.adoption.unsettled, r.adoption.progress = len(found), make(chan struct{})
 	if len(found) == 0 {
 		r.discardStale()
 	}
@@ -186,6 +189,8 @@ func (r *Runner) settle(p *peon) {
 		return
 	}
 	p.unsettled = false
+	close(r.adoption.progress)
+	r.adoption.progress = make(chan struct{})
 	if r.adoption.unsettled--; r.adoption.unsettled > 0 {
 		return
 	}
@@ -196,6 +201,26 @@ func (r *Runner) settle(p *peon) {
 		}
 	}
 	r.wakeChores()
+}
+
+// awaitAdoption returns once it is known what became of an attempt, if an earlier master launched it.
+func (r *Runner) awaitAdoption(ctx context.Context, id string) error {
+	for {
+		r.mu.Lock()
+		a, progress := r.attempts[id], r.adoption.progress
+		sought := r.adoption.unsettled > 0 && a != nil && a.inherited && a.phase == 0
+		r.mu.Unlock()
+		if !sought {
+			return nil
+		}
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-r.ctx.Done():
+			return errStopping
+		}
+	}
 }
 
 func (r *Runner) answerUnheld(a *attempt) {

@@ -1,7 +1,10 @@
 package runner
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -139,6 +142,38 @@ func TestPeonsThatStayFrozenHoldUpNoAnswer(t *testing.T) {
 	n.Stop(leaf.Stop{Attempt: "running", Reason: task.ReasonTerminated})
 	busy.Signal(syscall.SIGCONT)
 	n.ends("running", task.ReasonTerminated)
+}
+
+func TestACallerWaitsUntilANewMasterHasFoundTheTask(t *testing.T) {
+	t.Parallel()
+	n := newRig(t, Config{})
+	n.start(sleeper("slow"))
+	n.start(sleeper("frozen"))
+	_, slow := n.peonOf("slow")
+	_, frozen := n.peonOf("frozen")
+	n.freeze(slow)
+	n.freeze(frozen)
+	n.Close()
+
+	n.settings.greetPatience = time.Hour
+	n.open()
+	n.Adopt(leaf.Adopt{Launch: sleeper("slow"), Started: true})
+	n.Adopt(leaf.Adopt{Launch: sleeper("frozen"), Started: true})
+	command := runner.Command{Args: []string{"echo", "inside"}}
+	left, leave := context.WithCancel(t.Context())
+	leave()
+	if _, err := n.Exec(left, "slow", command); !errors.Is(err, context.Canceled) {
+		t.Fatalf("a caller that did not wait was told %v", err)
+	}
+
+	go slow.Signal(syscall.SIGCONT)
+	session, err := n.Exec(t.Context(), "slow", command)
+	must(t, err)
+	defer session.Close()
+	var out strings.Builder
+	_, err = session.Wait(&out, io.Discard)
+	must(t, err)
+	equal(t, out.String(), "inside\n")
 }
 
 func TestALaunchToAPeonThatDiesUnreadGoesToAnother(t *testing.T) {

@@ -175,7 +175,7 @@ func (r *Runner) Logs(ctx context.Context, id string, stream runner.Stream, foll
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-r.ctx.Done():
-			return errors.New("the node master is stopping")
+			return errStopping
 		case <-over:
 		case <-time.After(followEvery):
 		}

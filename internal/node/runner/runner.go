@@ -8,6 +8,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -22,6 +23,8 @@ import (
 	"github.com/tasktier/tasktier/tier"
 	"github.com/tasktier/tasktier/tier/leaf"
 )
+
+var errStopping = errors.New("the node master is stopping")
 
 // Runner is the runner.Runner of tier.kind=node.
 type Runner struct {

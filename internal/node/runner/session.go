@@ -79,6 +79,9 @@ func inputOf(stdin, tty bool) int64 {
 
 // enter returns one to three files.
 func (r *Runner) enter(ctx context.Context, m *protocol.Enter, request *protocol.Launch) (*session, []*os.File, error) {
+	if err := r.awaitAdoption(ctx, m.Attempt); err != nil {
+		return nil, nil, err
+	}
 	conn, err := r.knock(m)
 	if err != nil {
 		return nil, nil, err
