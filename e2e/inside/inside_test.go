@@ -3,6 +3,7 @@ package inside
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -169,7 +170,13 @@ func TestRunStreamsItsInput(t *testing.T) {
 	if rest, _ := io.ReadAll(file); string(rest) != "left" {
 		t.Errorf("without -i, %q is left of the input", rest)
 	}
-	r.expect(with(strings.NewReader("piped"), "run", "--", "true"), 0, "use -i")
+	// Given a Reader, exec would fill the pipe only after the start, and perhaps after the end.
+	piped, writer, err := os.Pipe()
+	r.check(err)
+	defer piped.Close()
+	_, err = writer.WriteString("piped")
+	r.check(errors.Join(err, writer.Close()))
+	r.expect(with(piped, "run", "--", "true"), 0, "use -i")
 	if out, _ := with(strings.NewReader(""), "run", "--", "true").CombinedOutput(); len(out) > 0 {
 		t.Errorf("with an empty pipe it said %q", out)
 	}
