@@ -28,10 +28,10 @@ stop:withdraw) [ ! -e "$unit/group" ] || exit 75 ;;
 stop:term) signal TERM || true ;;
 stop:kill) signal KILL || true ;;
 stop:remove)
-  if [ -s "$unit/group" ]; then
-    until [ -e "$unit/ended" ]; do signal TERM; sleep 0.05; done
-  fi
-  rm -rf "$unit"
+  while [ -s "$unit/group" ] && [ ! -e "$unit/ended" ]; do signal TERM; sleep 0.05; done
+  # It leaves the list in one step. Half removed, by a call that was killed, it would pass for running.
+  mv "$unit" "$root/removed.$$" 2>/dev/null
+  rm -rf "$root/removed.$$"
   ;;
 logs:) [ ! -e "$unit/$UNIT_FILE" ] || cat "$unit/$UNIT_FILE" ;;
 esac
