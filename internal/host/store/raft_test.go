@@ -97,7 +97,11 @@ func TestLargeCommitsReachAFollowerBySnapshot(t *testing.T) {
 		want["k"+strconv.Itoa(i)] = value
 		records = append(records, put("k"+strconv.Itoa(i), value)...)
 	}
-	g.commit(records)
+	// On a slow machine this can cost the lead and be stored all the same. So look first, as the loop does.
+	eventually(t, "the large commit is stored", func() bool {
+		_, tenure := g.lead()
+		return len(must(tenure.Records())) > 1 || tenure.Commit(records) == nil
+	})
 	for range 2 * trailingEntries {
 		g.commit(put("a", "1"))
 	}
