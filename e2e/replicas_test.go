@@ -48,8 +48,7 @@ func awaitVoters(t testing.TB, daemons ...*harness.Daemon) (members []tier.Repli
 		members, _ = harness.Client(harness.Leader(daemons...)).Replicas(t.Context())
 		return len(members) == len(daemons) && !slices.ContainsFunc(daemons, func(d *harness.Daemon) bool {
 			// The change is complete once each has heard of it; until then the leader cannot be spared.
-			heard := fmt.Sprintf("tasktier_raft_voters{kind=%q,name=%q} %d\n", harness.Get[tier.Identity](d, "/v1/status").Kind, d.Name, len(daemons))
-			return !strings.Contains(d.Do("GET", "/metrics", "").Body, heard) ||
+			return d.Metric("tasktier_raft_voters") != float64(len(daemons)) ||
 				!slices.ContainsFunc(members, func(m tier.Replica) bool { return m.URL == d.URL && m.Voter })
 		})
 	})

@@ -140,9 +140,3 @@ func awaitMessage(t *testing.T, d *harness.Daemon, id, part string) (status task
 	})
 	return status
 }
-
-func sentBytes(d *harness.Daemon) (bytes float64) {
-	_, rest, _ := strings.Cut(d.Do(http.MethodGet, "/metrics", "").Want(http.StatusOK).Body, "\ntasktier_file_sent_bytes_total ")
-	_, _ = fmt.Sscan(rest, &bytes)
-	return bytes
-}

@@ -42,7 +42,7 @@ func TestAFolderGoesDownOnceAndOutputsComeBack(t *testing.T) {
 		want(t, "a second set-up on "+node.Name, strings.Count(read(f.Dir+"/setups"), node.Name) > 1, false)
 	}
 	cached := glob(tree.Cluster.DataDir + "/cache/*/data")
-	want(t, "bytes that the coordinator sent", int(sentBytes(c)), len(read(cached[0])))
+	want(t, "bytes that the coordinator sent", int(c.Metric("tasktier_file_sent_bytes_total")), len(read(cached[0])))
 
 	// Each cache on the way is damaged, in a way that keeps its size.
 	for _, path := range glob(f.Dir + "/*/cache/*/data") {

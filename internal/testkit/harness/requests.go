@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -47,6 +49,19 @@ func As[T any](r Reply) (value T) {
 func Get[T any](d *Daemon, path string) T {
 	d.fleet.t.Helper()
 	return As[T](d.Do(http.MethodGet, path, "").Want(http.StatusOK))
+}
+
+// Metric returns the value of a metric that has one series, or 0 if the daemon does not show it.
+func (d *Daemon) Metric(name string) float64 {
+	d.fleet.t.Helper()
+	scrape := d.Do(http.MethodGet, "/metrics", "").Want(http.StatusOK).Body
+	found := regexp.MustCompile(`(?m)^` + name + `(?:\{.*\})? (.+)$`).FindStringSubmatch(scrape)
+	if found == nil {
+		return 0
+	}
+	value, err := strconv.ParseFloat(found[1], 64)
+	d.fleet.check(err)
+	return value
 }
 
 // Do makes one request, as admin, and never repeats it. Any goroutine may call it.
