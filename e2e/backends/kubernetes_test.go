@@ -201,10 +201,12 @@ func kubernetesEndings(t *testing.T, s *site, subject conformance.Subject) {
 	r.Start(imageless)
 	hungry := r.Start(glutton(r))
 
-	evicted := r.Hold(r.Shell(`trap 'sleep 1; echo bye; exit 0' TERM; ` + conformance.Held))
+	evicted := r.Hold(r.Shell(`trap 'told=yes' TERM; ` + conformance.Held + `until [ $told ]; do sleep 0.1; done; echo bye`))
 	eviction := s.write("eviction.json", `{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "`+pod(evicted)+`"}}`)
 	s.run("kubectl", "create", "--raw=/api/v1/namespaces/tasktier/pods/"+pod(evicted)+"/eviction", "-f", eviction)
-	if r.Expect(evicted, task.ReasonPreempted); !strings.HasSuffix(r.Output(evicted, runner.Stdout), "bye\n") {
+	r.Until("the evicted task's output is being saved", func() bool { return r.Saved(evicted) })
+	r.Let(evicted)
+	if r.Expect(evicted, task.ReasonPreempted); r.Output(evicted, runner.Stdout) != "held\nbye\n" {
 		t.Errorf("an evicted task said %q", r.Output(evicted, runner.Stdout))
 	}
 

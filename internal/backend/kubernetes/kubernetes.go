@@ -6,7 +6,6 @@
 package kubernetes
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -14,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"regexp"
 	"strings"
@@ -268,32 +266,6 @@ func (m *Manager) Release(ctx context.Context, u managed.Unit) error {
 // Outcome is all in the pod's status.
 func (*Manager) Outcome(_ context.Context, u managed.Unit) (managed.Ending, error) {
 	return u.Ending, nil
-}
-
-// Open gives both streams as stdout, since that is how Kubernetes serves them.
-func (m *Manager) Open(ctx context.Context, u managed.Unit, file string, follow bool) (io.ReadCloser, error) {
-	if file != "stdout" || u.StartedAt.IsZero() {
-		return nil, fs.ErrNotExist
-	}
-	body, err := m.send(ctx, http.MethodGet, fmt.Sprintf("%s/log?container=%s&follow=%t", m.podPath(u.Name), containerName, follow), nil)
-	if code := statusOf(err); code == http.StatusNotFound || code == http.StatusBadRequest {
-		return nil, fs.ErrNotExist
-	} else if err != nil {
-		return nil, err
-	}
-	// The kubelet says that a container is gone with a success, and these words for its log.
-	const gone = "unable to retrieve container logs for "
-	log := bufio.NewReader(body)
-	if first, _ := log.Peek(1); len(first) == 1 && log.Buffered() >= len(gone) {
-		if start, _ := log.Peek(len(gone)); string(start) == gone {
-			_ = body.Close()
-			return nil, fs.ErrNotExist
-		}
-	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{log, body}, nil
 }
 
 // KeepsTime is false: a pod's deadline counts from before its image is pulled, so it is only a backstop.

@@ -235,6 +235,12 @@ func (r *Rig) Exists(l leaf.Launch, suffix string) bool {
 	return err == nil
 }
 
+// Saved reports whether a runner over a cluster manager has begun its own copy of a task's output.
+func (r *Rig) Saved(l leaf.Launch) bool {
+	_, err := os.Stat(filepath.Join(r.dataDir, "units", l.Attempt, string(runner.Stdout)))
+	return err == nil
+}
+
 // Until waits for a condition.
 func (r *Rig) Until(what string, holds func() bool) {
 	r.t.Helper()
