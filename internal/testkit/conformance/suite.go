@@ -170,7 +170,7 @@ func anyProcessNames(text string) bool {
 
 func logs(t *testing.T, r *Rig) {
 	long, quiet := r.Start(r.Shell(Held+"seq 1 30000; "+`until [ -e "$1.read" ]; do sleep 0.1; done`)), r.Start(r.Shell("true"))
-	talker := r.Start(r.Shell(Held + "echo out; sleep 0.1; echo err >&2"))
+	talker := r.Start(r.Shell(Held + `echo out; until [ -e "$1.read" ]; do sleep 0.1; done; echo err >&2`))
 	followed := make(chan string)
 	go func() {
 		var out strings.Builder
@@ -179,11 +179,15 @@ func logs(t *testing.T, r *Rig) {
 	}()
 	r.awaitHeld(talker)
 	r.Until("a live task's output shows", func() bool { return r.Output(talker, runner.Stdout) == "held\n" })
-	r.Let(talker)
-	// The long one outlives its output, because containerd 1.6 drops what it has not read when a container exits.
-	r.Let(long)
-	r.Until("the long output is all there", func() bool { return strings.HasSuffix(r.Output(long, runner.Stdout), "\n30000\n") })
-	r.check(os.WriteFile(r.path(long, ".read"), nil, 0o644))
+	// Each waits until it is read. Two streams that are served as one have no order between them, and
+	// containerd 1.6 drops what it has not read of a burst when a container exits.
+	readTo := func(l leaf.Launch, end string) {
+		r.Let(l)
+		r.Until("the output is all there", func() bool { return strings.HasSuffix(r.Output(l, runner.Stdout), end) })
+		r.check(os.WriteFile(r.path(l, ".read"), nil, 0o644))
+	}
+	readTo(talker, "\nout\n")
+	readTo(long, "\n30000\n")
 	wantOut, wantErr := "held\nout\n", "err\n"
 	if r.subject.OneStream {
 		wantOut, wantErr = wantOut+wantErr, ""
