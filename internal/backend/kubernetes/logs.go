@@ -18,10 +18,10 @@ import (
 const (
 	readComplaint = `unable to retrieve container logs for [\w-]+://|` +
 		`failed to (try resolving symlinks in path|open log file|read log file|seek \d+ in log file) "/[^"]*/` + containerName + `/[^"]*": `
-	// Only a follower meets these, so the last copy of a log keeps such words of the task's own.
+	// Only a follower meets these. A task may say the same, so it takes a plain read to tell whose they were.
 	followComplaint = `rpc error: code = \w+ desc = |failed to create fsnotify watcher: |failed to (watch directory|reset seek in log file) "/`
 	// goneComplaint matches those which say that there is no more to read, now or later.
-	goneComplaint = `^unable to retrieve|^rpc error: code = NotFound|no such file or directory$`
+	goneComplaint = `^unable to retrieve|no such file or directory$`
 	// complaintBytes is more than any of them takes.
 	complaintBytes = 2 << 10
 )
@@ -78,7 +78,7 @@ func (l *podLog) ending(line []byte) (int, error) {
 	switch {
 	case at == nil:
 		return len(line), io.EOF
-	case regexp.MustCompile(goneComplaint).Match(line[at[0]:]):
+	case !l.follow && regexp.MustCompile(goneComplaint).Match(line[at[0]:]):
 		return at[0], io.EOF
 	}
 	return at[0], fmt.Errorf("the kubelet says: %s", line[at[0]:])

@@ -32,9 +32,9 @@ func TestAKubeletsComplaintIsNotOutput(t *testing.T) {
 		{complaint: `failed to try resolving symlinks in path "/var/log/pods/p/task/0.log": lstat /var/log/pods/p: no such file or directory`},
 		{complaint: `failed to open log file "/var/log/pods/p/task/0.log": open /var/log/pods/p/task/0.log: too many open files`, broken: true},
 		{complaint: `failed to read log file "/var/log/pods/p/task/0.log": read /var/log/pods/p/task/0.log: input/output error`, broken: true},
-		{complaint: `rpc error: code = NotFound desc = an error occurred when try to find container "` + id + `": not found`, follow: true},
+		{complaint: `rpc error: code = NotFound desc = an error occurred when try to find container "` + id + `": not found`, follow: true, broken: true},
 		{complaint: "rpc error: code = DeadlineExceeded desc = context deadline exceeded", follow: true, broken: true},
-		{complaint: `failed to watch directory "/var/log/pods/p/task": no such file or directory`, follow: true},
+		{complaint: `failed to watch directory "/var/log/pods/p/task": no such file or directory`, follow: true, broken: true},
 		{complaint: "failed to create fsnotify watcher: too many open files", follow: true, broken: true},
 	} {
 		for _, said := range []string{"", "held\nbye\n", "no newline", strings.Repeat("long ", 20_000), c.complaint + "\n"} {
