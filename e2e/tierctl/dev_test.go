@@ -1,6 +1,7 @@
 package tierctl_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tasktier/tasktier/internal/cli/devtree"
 	"github.com/tasktier/tasktier/internal/node/peon/proc"
 	"github.com/tasktier/tasktier/internal/testkit/harness"
 )
@@ -40,6 +42,12 @@ func (u user) run(args ...string) string {
 // dev returns once the tree is ready.
 func (u user) dev(args ...string) (cmd *exec.Cmd, dir string) {
 	u.t.Helper()
+	cmd, ready := u.startDev(args...)
+	return cmd, ready()
+}
+
+func (u user) startDev(args ...string) (cmd *exec.Cmd, ready func() (dir string)) {
+	u.t.Helper()
 	cmd = u.command(append([]string{"dev", "--json", "--port", "0", "--zones", "1"}, args...)...)
 	cmd.Stderr = u.t.Output()
 	out, err := cmd.StdoutPipe()
@@ -53,11 +61,57 @@ func (u user) dev(args ...string) (cmd *exec.Cmd, dir string) {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Wait()
 	})
-	var about struct{ Dir string }
-	if err := json.NewDecoder(out).Decode(&about); err != nil {
+	return cmd, func() string {
+		var about struct{ Dir string }
+		if err := json.NewDecoder(out).Decode(&about); err != nil {
+			u.t.Fatal(err)
+		}
+		return about.Dir
+	}
+}
+
+// holdUpClearing starts a task that, once it is asked to end, makes the file "ending" and stays
+// until release is called.
+func (u user) holdUpClearing() (release func()) {
+	u.t.Helper()
+	release = func() { _ = os.Remove(filepath.Join(u.home, "held")) }
+	u.t.Cleanup(release)
+	file, spec := filepath.Join(u.home, "holder.json"), `{"dir": `+strconv.Quote(u.home)+`, "kill_grace": "1m",
+		"command": ["sh", "-c", "trap 'touch ending' TERM; touch held; while test -e held; do sleep 0.05; done"]}`
+	if err := os.WriteFile(file, []byte(spec), 0o600); err != nil {
 		u.t.Fatal(err)
 	}
-	return cmd, about.Dir
+	u.run("submit", file)
+	u.awaitFile("held")
+	return release
+}
+
+func (u user) awaitFile(name string) {
+	u.t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		_, err := os.Stat(filepath.Join(u.home, name))
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			u.t.Fatal(err)
+		}
+	}
+}
+
+// announced returns the URL in each notice, oldest first.
+func (u user) announced() (urls []string) {
+	u.t.Helper()
+	for _, file := range ok(filepath.Glob(filepath.Join(u.home, ".cache", "tasktier", "dev", "*.json")))(u.t) {
+		var notice devtree.Notice
+		for line := range bytes.Lines(ok(os.ReadFile(file))(u.t)) {
+			if err := json.Unmarshal(line, &notice); err != nil {
+				u.t.Fatal(err)
+			}
+		}
+		urls = append(urls, notice.URL)
+	}
+	return urls
 }
 
 // startTask returns the processes of a task that has a detached child, its peon first.
@@ -129,14 +183,50 @@ func TestTheNextDevClearsAwayOneThatWasKilled(t *testing.T) {
 	t.Parallel()
 	u := user{t: t, bin: harness.Bin(t), home: t.TempDir()}
 	dev, dir := u.dev("--nodes", "1")
+	release := u.holdUpClearing()
 	processes := append(u.startTask(), proc.Descendants(dev.Process.Pid)...)
 	if err := dev.Process.Kill(); err != nil {
 		t.Fatal(err)
 	}
 	_ = dev.Wait()
-	u.dev("--nodes", "0")
+	_, ready := u.startDev("--nodes", "0")
+	u.awaitFile("ending")
+	if urls := u.announced(); len(urls) != 2 || urls[1] != "" {
+		t.Errorf("while the old tree is cleared, the notices have %q, and not one of a tree on its way", urls)
+	}
+	release()
+	ready()
 	u.wantGone(dir, processes)
 	if out := u.run("ls", "-q"); out != "" {
 		t.Errorf("the new tree has the tasks %s", out)
+	}
+}
+
+// The next tree takes the same port, and would be sent the old one's token.
+func TestATreeThatIsEndingIsNotCalled(t *testing.T) {
+	t.Parallel()
+	u := user{t: t, bin: harness.Bin(t), home: t.TempDir()}
+	old, _ := u.dev("--nodes", "1")
+	release := u.holdUpClearing()
+	if err := old.Process.Signal(syscall.SIGTERM); err != nil {
+		t.Fatal(err)
+	}
+	u.awaitFile("ending")
+	if urls := u.announced(); len(urls) != 1 || urls[0] != "" {
+		t.Errorf("the notices have %q", urls)
+	}
+	var said bytes.Buffer
+	early := u.command("ls", "-q")
+	early.Stdout, early.Stderr = &said, &said
+	if err := early.Start(); err != nil {
+		t.Fatal(err)
+	}
+	u.dev("--nodes", "0")
+	release()
+	if err := early.Wait(); err != nil || said.Len() > 0 {
+		t.Errorf("a command that came just before the next tree: %v\n%s", err, &said)
+	}
+	if err := old.Wait(); err != nil {
+		t.Errorf("the old tree: %v", err)
 	}
 }

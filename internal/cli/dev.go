@@ -95,14 +95,14 @@ func (a *app) runDev(ctx context.Context, options devtree.Options) (err error) {
 	signal.Notify(make(chan os.Signal, 1), append(hangup, os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)...)
 	ctx, stop := interruptible(ctx, hangup...)
 	defer stop(nil)
-	if err := devtree.SweepAbandoned(); err != nil {
-		a.screen.note("cannot clear away an earlier tree: %v", err)
-	}
 	tree, err := devtree.Start(ctx, options)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	defer func() { err = errors.Join(err, tree.Stop()) }()
+	if tree.Uncleared != nil {
+		a.screen.note("cannot clear away an earlier tree: %v", tree.Uncleared)
+	}
 	if err := a.printDev(ctx, tree); err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func (t *target) addFlags(flags *pflag.FlagSet) {
 }
 
 // resolve fills in what the flags left out. A local tree's token goes only to that tree.
-func (t *target) resolve() error {
+func (t *target) resolve(patience time.Duration) error {
 	if t.token == "" && t.tokenFile == "" {
 		t.token, t.tokenFile = strings.TrimSpace(os.Getenv("TASKTIER_TOKEN")), os.Getenv("TASKTIER_TOKEN_FILE")
 	}
@@ -57,7 +57,7 @@ func (t *target) resolve() error {
 	}
 	t.url, t.caFile = cmp.Or(t.url, os.Getenv("TASKTIER_URL")), cmp.Or(t.caFile, os.Getenv("TASKTIER_CA_FILE"))
 	if t.url == "" {
-		dev, found := devtree.Newest()
+		dev, found := devtree.Newest(min(patience, 2*time.Second))
 		if !found {
 			return errors.New("there is no daemon to call: give --url or set TASKTIER_URL, or start a local tree with 'tierctl dev'")
 		}
@@ -85,7 +85,7 @@ func (t *target) urls() []string {
 }
 
 func (t *target) connect(patience time.Duration) (*client.Client, error) {
-	if err := t.resolve(); err != nil {
+	if err := t.resolve(patience); err != nil {
 		return nil, err
 	}
 	return client.New(client.Config{URLs: t.urls(), Token: t.token, CAFile: t.caFile, Patience: patience})

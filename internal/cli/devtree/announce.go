@@ -56,32 +56,32 @@ func (t *Tree) announce() error {
 	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
-	return t.updateNotice()
+	return t.updateNotice("")
 }
 
 // updateNotice appends, so that a reader never sees a notice half replaced. The last line counts.
-func (t *Tree) updateNotice() error {
+func (t *Tree) updateNotice(url string) error {
 	if t.notice == nil {
 		return nil
 	}
-	return json.NewEncoder(t.notice).Encode(Notice{Version: noticeVersion, URL: t.URL, Token: t.Token, Dir: t.Dir})
+	return json.NewEncoder(t.notice).Encode(Notice{Version: noticeVersion, URL: url, Token: t.Token, Dir: t.Dir})
 }
 
-// Newest returns this user's newest tree, waiting for one that is starting: a script may run
-// tierctl in the very moment after "tierctl dev &".
-func Newest() (notice Notice, found bool) {
+// Newest returns this user's newest tree, waiting while that is starting or ending. If there is none
+// it waits for grace: a script may run tierctl in the very moment after "tierctl dev &".
+func Newest(grace time.Duration) (notice Notice, found bool) {
 	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
 		running := Announced()
 		switch waited := time.Since(began); {
 		case len(running) > 0 && running[0].URL != "":
 			return running[0], true
-		case waited > startTimeout || (len(running) == 0 && waited > 500*time.Millisecond):
+		case waited > startTimeout || (len(running) == 0 && waited > grace):
 			return Notice{}, false
 		}
 	}
 }
 
-// Announced returns this user's running trees, newest first. One that is starting has no URL.
+// Announced returns this user's running trees, newest first. One that is starting or ending has no URL.
 func Announced() (running []Notice) {
 	readNotices(func(_ string, notice Notice, live bool) {
 		if live {
@@ -92,8 +92,8 @@ func Announced() (running []Notice) {
 	return running
 }
 
-// SweepAbandoned ends what is left of the trees whose owners were killed.
-func SweepAbandoned() (err error) {
+// sweepAbandoned ends what is left of the trees whose owners were killed.
+func sweepAbandoned() (err error) {
 	readNotices(func(file string, notice Notice, live bool) {
 		if !live && strings.HasPrefix(filepath.Base(notice.Dir), dirPrefix) {
 			err = errors.Join(err, sweep.Dir(notice.Dir), os.RemoveAll(file))

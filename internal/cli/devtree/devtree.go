@@ -39,7 +39,8 @@ type Options struct {
 	// Port is where the coordinator listens, with the other daemons on the ports after it. Those
 	// that are taken are passed over. Zero is anywhere.
 	Port int
-	// Announce lets this user's other processes find the tree, through Newest.
+	// Announce lets this user's other processes find the tree, through Newest. It also clears away
+	// the announced trees whose owners were killed.
 	Announce bool
 	// Settings has more settings, as key=value. Each goes to the daemons that it has a meaning
 	// for: routes to the coordinator, pool to the zones, node to the nodes, history to all.
@@ -54,6 +55,8 @@ type Tree struct {
 	Dir string
 	// Client calls the coordinator.
 	Client *client.Client
+	// Uncleared says why an earlier tree could not be cleared away.
+	Uncleared error
 
 	options Options
 	// daemons are in the order of their start, parents first.
@@ -86,6 +89,8 @@ func (t *Tree) start(ctx context.Context) error {
 		if err := t.announce(); err != nil {
 			return err
 		}
+		// This can take seconds, for which the notice makes others wait.
+		t.Uncleared = sweepAbandoned()
 	}
 	if err := os.WriteFile(filepath.Join(t.Dir, "token"), []byte(t.Token+"\n"), 0o600); err != nil {
 		return err
@@ -119,7 +124,7 @@ func (t *Tree) start(ctx context.Context) error {
 	if err := t.awaitJoins(ctx); err != nil {
 		return err
 	}
-	return t.updateNotice()
+	return t.updateNotice(t.URL)
 }
 
 // awaitJoins waits for the summaries to reach the top, so that the first task is not refused.

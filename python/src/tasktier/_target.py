@@ -28,13 +28,13 @@ def find(url: str | Sequence[str] | None, token: str | None, token_file: str | N
 
 
 def _newest_tree() -> str:
-    """Waits for a tree that is starting, since a script may get here just after `tierctl dev &`."""
+    """Waits for a tree that is starting or ending, since a script may get here just after `tierctl dev &`."""
     began = time.monotonic()
     while True:
         trees = list(_local_trees())
         if trees and trees[0][0]:
             return trees[0][0]
-        if time.monotonic() - began > (60 if trees else 0.5):
+        if time.monotonic() - began > (60 if trees else 2):
             raise Error("there is no daemon to call: give a url or set TASKTIER_URL, or start a local tree with 'tierctl dev'")
         time.sleep(0.05)
 
