@@ -228,7 +228,10 @@ func (p *Pool) finishDrains() {
 		switch {
 		case m.State != tier.MachineDraining:
 		case m.child.View.Profile.Retired == m.Retire:
-			p.enter(m, tier.MachineStopping)
+			// An offer may have crossed that report. Without the node's refusal, it would count as lost.
+			if p.branch.Attempts(m.Child) == 0 || m.child.Silent {
+				p.enter(m, tier.MachineStopping)
+			}
 		case !m.ForGood && m.reachable() && m.child.Profile.State == tier.Draining && m.attempts() > 0 && p.branch.Attempts(m.Child) == 0:
 			// Another owner's task got there first.
 			p.keep(m)

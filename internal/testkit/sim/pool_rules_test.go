@@ -98,16 +98,18 @@ func TestASteadyLoadNeverFlaps(t *testing.T) {
 
 func TestATaskAtTheIdleDeadlineRuns(t *testing.T) {
 	for _, latency := range []time.Duration{time.Millisecond, 30 * time.Millisecond, 80 * time.Millisecond} {
-		sweepIdleDeadline(t, latency)
+		sweepIdleDeadline(t, latency, 200*time.Millisecond)
+		// This provider would end a node before its refusal of a last offer has left.
+		sweepIdleDeadline(t, latency, 0)
 	}
 }
 
-func sweepIdleDeadline(t *testing.T, latency time.Duration) {
+func sweepIdleDeadline(t *testing.T, latency, slowest time.Duration) {
 	const idle = 5 * time.Second
 	outcomes := map[int]bool{}
 	for late := -200 * time.Millisecond; late < 700*time.Millisecond; late += 13 * time.Millisecond {
 		p := newPoolTrial(t, routes.Fail, func(s *branch.PoolSettings) { s.Max, s.IdleAfter = 1, idle })
-		p.boot, p.Weather.Latency = time.Second, latency
+		p.boot, p.slowest, p.Weather.Latency = time.Second, slowest, latency
 		sim.Do(p.zone, func(c *branch.Core) { c.Grow(tier.Resize{Nodes: 1}) }, nil)
 		p.RunUntil(time.Millisecond, time.Minute, func() bool { return p.zone.Tasks().Tree().Nodes == 1 })
 		p.Run(idle + late)
