@@ -78,7 +78,7 @@ func TestAContainerKeepsItsPidThroughARestartAndTakesSIGTERM(t *testing.T) {
 func TestLimitsAndUsageHoldInside(t *testing.T) {
 	r := newRig(t)
 	r.Start()
-	spec := r.shell("exec dd if=/dev/zero of=/dev/null bs=100M count=5")
+	spec := r.shell("exec dd if=/dev/zero of=/dev/null iflag=fullblock bs=100M count=5")
 	if status := r.Run(spec); status.PeakRSSBytes < 100<<20 || status.CPUTimeMS == 0 {
 		t.Errorf("it used %d bytes and %d ms", status.PeakRSSBytes, status.CPUTimeMS)
 	}
