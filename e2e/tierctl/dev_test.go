@@ -88,15 +88,10 @@ func (u user) holdUpClearing() (release func()) {
 
 func (u user) awaitFile(name string) {
 	u.t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+	harness.Eventually(u.t, "the file "+name+" exists", func() bool {
 		_, err := os.Stat(filepath.Join(u.home, name))
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			u.t.Fatal(err)
-		}
-	}
+		return err == nil
+	})
 }
 
 // announced returns the URL in each notice, oldest first.
